@@ -1,0 +1,70 @@
+//! The simplest use of a watcher: one mio source and one closure.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use mio::event::Source;
+
+use super::watcher::{Readiness, Watch, Watcher};
+
+/// Calls `callback` whenever `source` may be ready, until the watcher is closed.
+///
+/// Events are edge-triggered: work until `WouldBlock`, or call [`Watcher::run_again`] to be called
+/// in the next turn with the same readiness.
+///
+/// ```
+/// use mio::{Interest, net::UdpSocket};
+///
+/// tidewheel::run(|| {
+///     let socket = UdpSocket::bind("127.0.0.1:0".parse().unwrap())?;
+///     std::net::UdpSocket::bind("127.0.0.1:0")?.send_to(b"ping", socket.local_addr()?)?;
+///     tidewheel::watch(socket, Interest::READABLE, |socket, _readiness, watcher| {
+///         let mut datagram = [0; 16];
+///         while let Ok(length) = socket.recv(&mut datagram) {
+///             println!("received {:?}", &datagram[..length]);
+///             watcher.close();
+///         }
+///     })?;
+///     Ok(())
+/// })?;
+/// # std::io::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn watch<S: Source + 'static>(
+    source: S,
+    interest: mio::Interest,
+    callback: impl FnMut(&mut S, Readiness, Watcher) + 'static,
+) -> io::Result<Watcher> {
+    let watched = Rc::new(RefCell::new(Watched { source, callback, last: Readiness::default() }));
+    let watcher = Watcher::new(Rc::clone(&watched));
+    let registered = watcher.register(&mut watched.borrow_mut().source, interest);
+    registered.inspect_err(|_| watcher.close()).map(|()| watcher)
+}
+
+struct Watched<S, F> {
+    source: S,
+    callback: F,
+    last: Readiness,
+}
+
+impl<S, F> Watch for RefCell<Watched<S, F>>
+where
+    S: Source + 'static,
+    F: FnMut(&mut S, Readiness, Watcher) + 'static,
+{
+    fn on_ready(&self, watcher: Watcher, readiness: Readiness) {
+        self.borrow_mut().last = readiness;
+        self.on_run_again(watcher);
+    }
+
+    fn on_run_again(&self, watcher: Watcher) {
+        let Watched { source, callback, last } = &mut *self.borrow_mut();
+        callback(source, *last, watcher);
+    }
+
+    fn on_close(&self, watcher: Watcher) {
+        // Fails only if the source was never registered, and then there is nothing to undo.
+        let _ = watcher.deregister(&mut self.borrow_mut().source);
+    }
+}

@@ -1,0 +1,87 @@
+//! The two queues that belong to no phase: ticks and microtasks.
+//!
+//! Both drain after every callback, ticks first. Unlike a phase, a drain also runs what is added
+//! during it, so a tick that always queues another starves the loop, as it does in Node.
+
+use std::collections::VecDeque;
+
+use super::scope::{Callback, contain};
+use super::state::{with_loop, with_loop_or_panic};
+
+/// Room that a queue keeps after a burst.
+pub(super) const SPARE_CALLBACKS: usize = 1024;
+
+/// Runs `callback` as soon as the current callback returns, before any microtask.
+#[track_caller]
+pub fn next_tick(callback: impl FnOnce() + 'static) {
+    let callback = Callback::new(callback);
+    with_loop_or_panic(|state| state.ticks.ticks.push_back(callback));
+}
+
+/// Runs `callback` after the current callback and its ticks. Promises and tasks use this queue.
+#[track_caller]
+pub fn queue_microtask(callback: impl FnOnce() + 'static) {
+    let callback = Callback::new(callback);
+    with_loop_or_panic(|state| state.ticks.microtasks.push_back(callback));
+}
+
+/// [`queue_microtask`] for handle methods and drops, which must not panic when the loop is gone.
+pub(crate) fn try_queue_microtask(callback: Callback) {
+    with_loop(|state| state.ticks.microtasks.push_back(callback));
+}
+
+#[derive(Default)]
+pub(crate) struct Ticks {
+    ticks: VecDeque<Callback>,
+    microtasks: VecDeque<Callback>,
+    /// A tick may open a callback scope of its own, which must leave the order alone.
+    draining: bool,
+}
+
+impl Ticks {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.ticks.is_empty() && self.microtasks.is_empty()
+    }
+}
+
+#[inline]
+pub(super) fn drain() {
+    if with_loop(|state| !state.ticks.is_empty() && !state.ticks.draining) == Some(true) {
+        drain_both_queues();
+    }
+}
+
+#[inline(never)]
+fn drain_both_queues() {
+    let _draining = Draining::begin();
+    while with_loop_or_panic(|state| !state.ticks.is_empty()) {
+        drain_queue(|queues| &mut queues.ticks);
+        drain_queue(|queues| &mut queues.microtasks);
+    }
+}
+
+fn drain_queue(queue: impl Fn(&mut Ticks) -> &mut VecDeque<Callback>) {
+    while let Some(callback) = with_loop_or_panic(|state| queue(&mut state.ticks).pop_front()) {
+        contain(callback.origin, callback.run);
+    }
+}
+
+struct Draining;
+
+impl Draining {
+    fn begin() -> Self {
+        with_loop(|state| state.ticks.draining = true);
+        Self
+    }
+}
+
+impl Drop for Draining {
+    fn drop(&mut self) {
+        with_loop(|state| {
+            state.ticks.draining = false;
+            state.ticks.ticks.shrink_to(SPARE_CALLBACKS);
+            state.ticks.microtasks.shrink_to(SPARE_CALLBACKS);
+        });
+    }
+}

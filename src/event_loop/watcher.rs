@@ -1,0 +1,304 @@
+//! Watchers: how anything outside the loop's core, sockets included, plugs into it.
+//!
+//! A watcher is an object that the loop owns and calls at four moments (see [`Watch`]). Its slot
+//! in the table is its mio token. The slot is freed only in the close phase, after the poll's
+//! events have all been handed out, so an event can never reach a newcomer to the slot.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::io;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::rc::Rc;
+
+use mio::event::{Event, Source};
+
+use super::NotSend;
+use super::scope::{Origin, callback_scope};
+use super::state::{with_loop, with_loop_or_panic};
+use super::table::{Key, Table, set_referenced};
+use super::ticks::SPARE_CALLBACKS;
+
+/// The calls that the loop makes to the object behind a [`Watcher`].
+///
+/// Each runs in a callback scope. A panic closes the watcher.
+#[allow(unused_variables)]
+pub trait Watch: Any {
+    /// Poll phase: a registered source may be ready. Events are edge-triggered, so either work
+    /// until `WouldBlock`, or remember what is left and call [`Watcher::run_again`].
+    fn on_ready(&self, watcher: Watcher, readiness: Readiness) {}
+
+    /// Pending phase, once after [`Watcher::run_again`].
+    fn on_run_again(&self, watcher: Watcher) {}
+
+    /// The end of the current phase, once after [`Watcher::run_at_end_of_phase`].
+    fn on_end_of_phase(&self, watcher: Watcher) {}
+
+    /// Close phase, once after [`Watcher::close`]. Afterwards the loop lets go of the object.
+    fn on_close(&self, watcher: Watcher) {}
+}
+
+/// What the kernel said about a source. These are hints: only the call itself tells the truth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Readiness {
+    /// A read is worth trying: it may give bytes, the end of the stream or an error.
+    pub readable: bool,
+    /// A write is worth trying.
+    pub writable: bool,
+    /// The peer has finished sending. Bytes may still be waiting.
+    pub read_closed: bool,
+    /// An error is waiting on the source.
+    pub error: bool,
+    /// Urgent data has arrived.
+    pub priority: bool,
+}
+
+impl Readiness {
+    pub(super) fn of(event: &Event) -> Self {
+        let (read_closed, error) = (event.is_read_closed(), event.is_error());
+        Self {
+            // A pipe whose writer has gone is reported as closed, but not as readable.
+            readable: event.is_readable() || read_closed || error,
+            writable: event.is_writable() || event.is_write_closed() || error,
+            read_closed,
+            error,
+            priority: event.is_priority(),
+        }
+    }
+}
+
+/// A handle to an object that the loop owns and calls. For one source and one closure, use
+/// [`watch`](crate::watch).
+///
+/// It keeps the loop alive until it is closed or unref'd. Dropping the handle does nothing, and
+/// a handle that outlives its object is harmless.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Watcher(pub(crate) Key, pub(crate) NotSend);
+
+impl Watcher {
+    /// Hands `object` to the loop.
+    #[track_caller]
+    pub fn new(object: Rc<impl Watch>) -> Self {
+        let origin = Location::caller();
+        let entry = Entry { object, origin, referenced: true, queued: [false; 3] };
+        with_loop_or_panic(|state| {
+            state.watchers.referenced += 1;
+            Self(state.watchers.table.insert(entry), PhantomData)
+        })
+    }
+
+    /// [`new`](Self::new) for an object that wants to hold its own handle.
+    #[track_caller]
+    pub fn new_with<T: Watch>(make: impl FnOnce(Self) -> Rc<T>) -> Self {
+        let watcher = Self::new(NOTHING.with(Rc::clone));
+        let object = make(watcher);
+        with_loop_or_panic(|state| state.watchers.table[watcher.0.slot()].object = object);
+        watcher
+    }
+
+    /// The object, if it is a `T` and its close phase has not passed.
+    #[inline]
+    pub fn get<T: Watch>(&self) -> Option<Rc<T>> {
+        let object: Rc<dyn Any> =
+            with_loop(|state| Some(Rc::clone(&state.watchers.table.get_mut(self.0)?.object)))??;
+        object.downcast().ok()
+    }
+
+    /// Sends the events of `source` to [`Watch::on_ready`].
+    pub fn register(&self, source: &mut impl Source, interest: mio::Interest) -> io::Result<()> {
+        self.with_registry(|registry| {
+            registry.register(source, mio::Token(self.0.slot()), interest)
+        })
+    }
+
+    /// Stops the events of `source`. Call it before dropping a source: if its descriptor has been
+    /// duplicated, closing it is not enough.
+    pub fn deregister(&self, source: &mut impl Source) -> io::Result<()> {
+        self.with_registry(|registry| registry.deregister(source))
+    }
+
+    /// Asks for [`Watch::on_run_again`] in the next pending phase. The loop will not sleep first.
+    pub fn run_again(&self) {
+        self.enqueue(Queue::Pending);
+    }
+
+    /// Asks for [`Watch::on_end_of_phase`], to do once what several callbacks may ask for.
+    #[inline]
+    pub fn run_at_end_of_phase(&self) {
+        self.enqueue(Queue::EndOfPhase);
+    }
+
+    /// Stops all calls but one: [`Watch::on_close`], in the next close phase.
+    pub fn close(&self) {
+        self.enqueue(Queue::Closing);
+    }
+
+    /// Lets the loop end while this watcher is still open.
+    pub fn unref(&self) -> Self {
+        self.set_referenced(false)
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.set_referenced(true)
+    }
+
+    pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
+        with_loop(|state| {
+            let Watchers { table, referenced: count, .. } = &mut state.watchers;
+            table
+                .get_mut(self.0)
+                .map(|entry| set_referenced(&mut entry.referenced, count, referenced))
+        });
+        *self
+    }
+
+    #[inline]
+    fn enqueue(&self, queue: Queue) {
+        with_loop(|state| {
+            if let Some(entry) = state.watchers.table.get_mut(self.0)
+                && !std::mem::replace(&mut entry.queued[queue as usize], true)
+            {
+                state.watchers.queues[queue as usize].push_back(*self);
+            }
+        });
+    }
+
+    fn with_registry(
+        &self,
+        action: impl FnOnce(&mio::Registry) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let poll =
+            with_loop(|state| state.watchers.table.get_mut(self.0).map(|_| Rc::clone(&state.poll)));
+        let poll = poll.flatten().ok_or_else(|| io::Error::other("the watcher is closed"))?;
+        action(poll.borrow().registry())
+    }
+
+    /// Makes one call to the object, unless it is closing.
+    #[inline]
+    pub(super) fn call(self, hook: impl FnOnce(&dyn Watch)) {
+        let found = with_loop_or_panic(|state| {
+            let entry = state.watchers.table.get_mut(self.0)?;
+            (!entry.queued[Queue::Closing as usize])
+                .then(|| (Rc::clone(&entry.object), entry.origin))
+        });
+        if let Some((object, origin)) = found
+            && !callback_scope(origin, || hook(&*object))
+        {
+            self.close();
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Queue {
+    Pending,
+    EndOfPhase,
+    Closing,
+}
+
+struct Entry {
+    object: Rc<dyn Watch>,
+    origin: Origin,
+    referenced: bool,
+    /// Which queues hold this watcher, so that asking twice gives one call.
+    queued: [bool; 3],
+}
+
+#[derive(Default)]
+pub(crate) struct Watchers {
+    table: Table<Entry>,
+    queues: [VecDeque<Watcher>; 3],
+    pub referenced: usize,
+}
+
+impl Watchers {
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    pub fn has_work_ready(&self) -> bool {
+        self.queues.iter().any(|queue| !queue.is_empty())
+    }
+
+    pub fn release_spare_memory(&mut self) {
+        self.table.release_spare_memory();
+        self.queues.iter_mut().for_each(|queue| queue.shrink_to(SPARE_CALLBACKS));
+    }
+}
+
+pub(super) fn run_ready(slot: usize, readiness: Readiness) {
+    if let Some(serial) = with_loop_or_panic(|state| state.watchers.table.serial_at(slot)) {
+        let watcher = Watcher(Key::new(slot, serial), PhantomData);
+        watcher.call(|object| object.on_ready(watcher, readiness));
+    }
+}
+
+pub(super) fn run_pending() {
+    run_requested(Queue::Pending, |object, watcher| object.on_run_again(watcher));
+}
+
+pub(super) fn run_end_of_phase() {
+    run_requested(Queue::EndOfPhase, |object, watcher| object.on_end_of_phase(watcher));
+}
+
+fn run_requested(queue: Queue, hook: impl Fn(&dyn Watch, Watcher)) {
+    for watcher in batch(queue) {
+        with_loop_or_panic(|state| {
+            state
+                .watchers
+                .table
+                .get_mut(watcher.0)
+                .map(|entry| entry.queued[queue as usize] = false)
+        });
+        watcher.call(|object| hook(object, watcher));
+    }
+}
+
+pub(super) fn run_closing() {
+    for watcher in batch(Queue::Closing) {
+        let (object, origin) = with_loop_or_panic(|state| {
+            let entry = &state.watchers.table[watcher.0.slot()];
+            (Rc::clone(&entry.object), entry.origin)
+        });
+        callback_scope(origin, || object.on_close(watcher));
+        watcher.unref();
+        with_loop_or_panic(|state| state.watchers.table.remove(watcher.0));
+        // Dropping the object drops the user's closures, and that is user code too.
+        callback_scope(origin, || drop(object));
+    }
+}
+
+/// The watchers that are in `queue` now, taken out one at a time.
+fn batch(queue: Queue) -> impl Iterator<Item = Watcher> {
+    let length = with_loop_or_panic(|state| state.watchers.queues[queue as usize].len());
+    (0..length).map_while(move |_| {
+        with_loop_or_panic(|state| state.watchers.queues[queue as usize].pop_front())
+    })
+}
+
+/// The object of a watcher that has none.
+struct Nothing;
+
+impl Watch for Nothing {}
+
+thread_local! {
+    static NOTHING: Rc<Nothing> = Rc::new(Nothing);
+}
+
+/// Ties a watcher's life to a value's.
+#[derive(Debug)]
+pub(crate) struct CloseOnDrop(pub Watcher);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// Keeps the loop alive until the result is dropped.
+#[track_caller]
+pub(crate) fn keep_alive() -> CloseOnDrop {
+    CloseOnDrop(Watcher::new(NOTHING.with(Rc::clone)))
+}

@@ -1,0 +1,229 @@
+//! Writing a message of either kind: fields that cannot be forged, and a body that fits its framing.
+//!
+//! The fields are written into one buffer as they are set. The writer keeps for itself the three
+//! that decide where messages end: `Content-Length`, `Transfer-Encoding` and `Connection`.
+
+use std::fmt;
+
+use super::Framing;
+use super::syntax::{decimal, is_field_value, is_token, list_has};
+
+/// Fields that can have only one value, so that setting one again replaces it.
+const SINGLETONS: [&str; 12] = [
+    "age",
+    "authorization",
+    "content-disposition",
+    "content-location",
+    "content-range",
+    "content-type",
+    "date",
+    "etag",
+    "host",
+    "last-modified",
+    "location",
+    "user-agent",
+];
+
+/// A mistake by the program that writes a message. Nothing of the offending call is sent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Misuse {
+    /// The field of this name has a name or a value that HTTP does not allow.
+    Field(String),
+    /// This is not the status of a final response.
+    Status(u16),
+    /// The body is longer than its `Content-Length`.
+    BodyTooLong,
+    /// The body is shorter than its `Content-Length`.
+    BodyTooShort,
+}
+
+impl fmt::Display for Misuse {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(name) => {
+                write!(formatter, "the field {name:?} has an invalid name or value")
+            }
+            Self::Status(status) => {
+                write!(formatter, "{status} is not a final status (200 to 999)")
+            }
+            Self::BodyTooLong => formatter.write_str("the body is longer than its Content-Length"),
+            Self::BodyTooShort => {
+                formatter.write_str("the body is shorter than its Content-Length")
+            }
+        }
+    }
+}
+
+impl std::error::Error for Misuse {}
+
+/// What to send for one piece of a body. The piece itself is never copied.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame<'a> {
+    /// Goes before the piece: the head, the first time, and a chunk's size.
+    pub before: &'a [u8],
+    /// False if the piece is to be left out, as in an answer to `HEAD`.
+    pub carries_piece: bool,
+    /// Goes after it.
+    pub after: &'a [u8],
+}
+
+#[derive(Debug, Default)]
+pub(super) struct MessageWriter {
+    /// The head until it is framed. After that, what surrounds the latest piece.
+    pub buffer: Vec<u8>,
+    has_fields: bool,
+    trailers: Vec<u8>,
+    pub content_length: Option<u64>,
+    pub wants_chunks: bool,
+    pub wants_close: bool,
+    pub has_date: bool,
+    /// With a length, what is left of it. `None` if the body is to be left out.
+    pub framing: Option<Framing>,
+    pub head_framed: bool,
+}
+
+impl MessageWriter {
+    /// Begins a new message, in the old one's memory.
+    #[inline]
+    pub fn restart(&mut self, first_line: &[u8]) {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        buffer.clear();
+        buffer.extend_from_slice(first_line);
+        *self = Self { buffer, ..Self::default() };
+    }
+
+    #[inline]
+    pub fn set_field(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
+        check_field(name, value)?;
+        let invalid = || Misuse::Field(name.to_owned());
+        if name.eq_ignore_ascii_case("content-length") {
+            self.content_length = Some(decimal(value.trim_ascii()).ok_or_else(invalid)?);
+        } else if name.eq_ignore_ascii_case("transfer-encoding") {
+            self.wants_chunks = value.trim_ascii().eq_ignore_ascii_case(b"chunked");
+            return self.wants_chunks.then_some(()).ok_or_else(invalid);
+        } else if name.eq_ignore_ascii_case("connection") {
+            self.wants_close = list_has(value, "close");
+        } else {
+            self.has_date |= name.eq_ignore_ascii_case("date");
+            if std::mem::replace(&mut self.has_fields, true) && is_singleton(name) {
+                self.remove_lines(name);
+            }
+            push_field(&mut self.buffer, name, value);
+        }
+        Ok(())
+    }
+
+    pub fn remove_field(&mut self, name: &str) {
+        self.content_length.take_if(|_| name.eq_ignore_ascii_case("content-length"));
+        self.wants_chunks &= !name.eq_ignore_ascii_case("transfer-encoding");
+        self.wants_close &= !name.eq_ignore_ascii_case("connection");
+        self.has_date &= !name.eq_ignore_ascii_case("date");
+        self.remove_lines(name);
+    }
+
+    pub fn add_trailer(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
+        check_field(name, value)?;
+        push_field(&mut self.trailers, name, value);
+        self.wants_chunks = true;
+        Ok(())
+    }
+
+    /// The framing that suits the fields set so far. `whole_length` is known if the first piece is the last.
+    #[inline]
+    pub fn choose_framing(&self, whole_length: Option<u64>, may_chunk: bool) -> Framing {
+        match self.content_length.or(whole_length.filter(|_| !(self.wants_chunks && may_chunk))) {
+            Some(length) => Framing::Length(length),
+            None if may_chunk => Framing::Chunked,
+            None => Framing::UntilClose,
+        }
+    }
+
+    #[inline]
+    pub fn announce(&mut self, framing: Framing) {
+        match framing {
+            Framing::Length(length) => push_field(
+                &mut self.buffer,
+                "Content-Length",
+                itoa::Buffer::new().format(length).as_bytes(),
+            ),
+            Framing::Chunked => push_field(&mut self.buffer, "Transfer-Encoding", b"chunked"),
+            Framing::UntilClose => {}
+        }
+    }
+
+    /// Frames a piece of `length` bytes. The first call takes the finished head along.
+    #[inline]
+    pub fn frame(&mut self, length: usize, last: bool) -> Result<Frame<'_>, Misuse> {
+        if let Some(Framing::Length(left)) = &mut self.framing {
+            *left = left.checked_sub(length as u64).ok_or(Misuse::BodyTooLong)?;
+            if last && *left > 0 {
+                return Err(Misuse::BodyTooShort);
+            }
+        }
+        if std::mem::replace(&mut self.head_framed, true) {
+            self.buffer.clear();
+        }
+        let piece_position = match self.framing {
+            Some(Framing::Chunked) => self.frame_chunk(length, last),
+            _ => self.buffer.len(),
+        };
+        let (before, after) = self.buffer.split_at(piece_position);
+        Ok(Frame { before, carries_piece: self.framing.is_some(), after })
+    }
+
+    fn frame_chunk(&mut self, length: usize, last: bool) -> usize {
+        let mut piece_position = self.buffer.len();
+        // An empty piece gets no chunk: one of size zero would end the body.
+        if length > 0 {
+            let digits = (0..=length.ilog(16))
+                .rev()
+                .map(|place| b"0123456789abcdef"[(length >> (4 * place)) & 15]);
+            self.buffer.extend(digits);
+            piece_position = self.buffer.len() + 2;
+            self.buffer.extend_from_slice(b"\r\n\r\n");
+        }
+        if last {
+            self.buffer.extend_from_slice(b"0\r\n");
+            self.buffer.append(&mut self.trailers);
+            self.buffer.extend_from_slice(b"\r\n");
+        }
+        piece_position
+    }
+
+    fn remove_lines(&mut self, name: &str) {
+        let mut start = 0;
+        while let Some(length) = memchr::memchr(b'\n', &self.buffer[start..]) {
+            let line = &self.buffer[start..=start + length];
+            if line.get(name.len()) == Some(&b':')
+                && line[..name.len()].eq_ignore_ascii_case(name.as_bytes())
+            {
+                self.buffer.drain(start..=start + length);
+            } else {
+                start += length + 1;
+            }
+        }
+    }
+}
+
+#[inline]
+fn is_singleton(name: &str) -> bool {
+    SINGLETONS.iter().any(|singleton| name.eq_ignore_ascii_case(singleton))
+}
+
+#[inline]
+fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
+    if is_token(name.as_bytes()) && is_field_value(value) {
+        Ok(())
+    } else {
+        Err(Misuse::Field(name.to_owned()))
+    }
+}
+
+#[inline]
+pub(super) fn push_field(buffer: &mut Vec<u8>, name: &str, value: &[u8]) {
+    buffer.extend_from_slice(name.as_bytes());
+    buffer.extend_from_slice(b": ");
+    buffer.extend_from_slice(value);
+    buffer.extend_from_slice(b"\r\n");
+}

@@ -1,0 +1,39 @@
+//! HTTP/1.0 and 1.1 without I/O: bytes in, messages out, and back.
+//!
+//! Nothing here owns a socket or a clock, and input may come in pieces of any size. httparse reads
+//! the syntax of a head. Where a message ends, on which all safety rests, is decided here, by
+//! RFC 9112 and as strictly as real clients allow.
+//!
+//! ```
+//! use tidewheel::http::h1::{BodyDecoder, HeadLimits, HeadReader, RequestHead};
+//!
+//! let mut input = &b"POST /notes HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi"[..];
+//! let (limits, mut head) = (HeadLimits::default(), RequestHead::default());
+//! assert!(HeadReader::default().read_request(&mut input, limits, &mut head)?);
+//! assert_eq!(head.target(), "/notes");
+//!
+//! let mut body = BodyDecoder::new(head.framing());
+//! assert_eq!(body.decode(&mut input, limits)?, b"hi");
+//! assert!(body.is_done());
+//! # Ok::<(), tidewheel::http::h1::Malformed>(())
+//! ```
+
+mod body;
+mod chunked;
+mod fields;
+mod head_reader;
+mod malformed;
+mod message_writer;
+mod request_head;
+mod response_writer;
+mod status;
+mod syntax;
+
+pub use body::{BodyDecoder, Framing};
+pub use fields::Fields;
+pub use head_reader::{HeadLimits, HeadReader};
+pub use malformed::Malformed;
+pub use message_writer::{Frame, Misuse};
+pub use request_head::RequestHead;
+pub use response_writer::{Circumstances, ResponseWriter};
+pub use status::reason_phrase;

@@ -1,0 +1,56 @@
+//! The small grammars of RFC 9110 that reading and writing share.
+
+const TOKEN: [bool; 256] = alphanumeric_or(b"!#$%&'*+-.^_`|~");
+/// A registered name, an IP literal or a port (RFC 3986, 3.2.2).
+const HOST: [bool; 256] = alphanumeric_or(b"-._~!$&'()*+,;=%:[]");
+
+const fn alphanumeric_or(others: &[u8]) -> [bool; 256] {
+    let mut table = [false; 256];
+    let mut index = 0;
+    while index < table.len() {
+        table[index] = (index as u8).is_ascii_alphanumeric();
+        index += 1;
+    }
+    index = 0;
+    while index < others.len() {
+        table[others[index] as usize] = true;
+        index += 1;
+    }
+    table
+}
+
+/// With no early exit there is no branch per byte, and for a literal the compiler does the work.
+#[inline]
+fn all(bytes: &[u8], allowed: impl Fn(u8) -> bool) -> bool {
+    bytes.iter().fold(true, |so_far, byte| so_far & allowed(*byte))
+}
+
+#[inline]
+pub(super) fn is_token(bytes: &[u8]) -> bool {
+    !bytes.is_empty() && all(bytes, |byte| TOKEN[byte as usize])
+}
+
+#[inline]
+pub(super) fn is_host(bytes: &[u8]) -> bool {
+    all(bytes, |byte| HOST[byte as usize])
+}
+
+/// Anything but a control character, of which CR and LF would let a value forge further fields.
+#[inline]
+pub(super) fn is_field_value(bytes: &[u8]) -> bool {
+    all(bytes, |byte| !byte.is_ascii_control() | (byte == b'\t'))
+}
+
+/// The members of a comma-separated list.
+pub(super) fn list(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii).filter(|member| !member.is_empty())
+}
+
+pub(super) fn list_has(value: &[u8], member: &str) -> bool {
+    list(value).any(|candidate| candidate.eq_ignore_ascii_case(member.as_bytes()))
+}
+
+/// Digits only: `str::parse` alone would also take a plus sign.
+pub(super) fn decimal(value: &[u8]) -> Option<u64> {
+    str::from_utf8(value).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
+}

@@ -1,0 +1,301 @@
+//! The outgoing half of an exchange: the response, and what becomes of one that goes wrong.
+//!
+//! A client must never take a broken response for a whole one. Until the head has gone, a failure
+//! is answered with an error status. After that the only honest signal left is to close the
+//! connection before the body's end.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+
+use super::Response;
+use super::connection::Connection;
+use super::exchange::Exchange;
+use super::h1::{Circumstances, Frame, Misuse, ResponseWriter, reason_phrase};
+use crate::net::Socket;
+use crate::stream::listeners::Listeners;
+use crate::stream::{Endpoint, Event, Events, Source};
+
+/// How much of a body that is left out, as for `HEAD`, a handler may stream before it is stopped.
+/// Nothing pushes back on bytes that are not sent, so an endless stream would never yield.
+const MAX_OMITTED_BYTES: usize = 1024 * 1024;
+
+#[derive(Default)]
+pub(super) struct Outgoing {
+    pub listeners: Listeners,
+    pub writer: RefCell<ResponseWriter>,
+    pub stage: Cell<Stage>,
+    /// How many `Response`s there are. When the last is dropped, nobody can answer any more.
+    pub handles: Cell<usize>,
+    pub queue: Cell<Queue>,
+    pub aborted: Cell<bool>,
+    /// The body stops short, so the connection must end.
+    cut_short: Cell<bool>,
+    omitted: Cell<usize>,
+    error: Cell<Option<io::Error>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Stage {
+    #[default]
+    Open,
+    /// Nothing more can be written, and the listeners have yet to hear of it.
+    Ended,
+    Over,
+    /// The socket belongs to the handler now.
+    HandedOver,
+}
+
+/// The state of the socket's write queue, as far as this exchange has heard.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Queue {
+    #[default]
+    HasRoom,
+    Full,
+    JustDrained,
+}
+
+impl Outgoing {
+    #[inline]
+    pub fn restart(&mut self) {
+        self.writer.get_mut().restart();
+        self.stage.set(Stage::Open);
+        self.queue.set(Queue::HasRoom);
+        self.aborted.set(false);
+        self.cut_short.set(false);
+        self.omitted.set(0);
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.stage.get() == Stage::Open
+    }
+
+    #[inline]
+    pub fn is_over(&self) -> bool {
+        matches!(self.stage.get(), Stage::Over | Stage::HandedOver)
+    }
+
+    #[inline]
+    pub fn has_started(&self) -> bool {
+        self.writer.borrow().has_started()
+    }
+
+    #[inline]
+    pub fn promised_keep_alive(&self) -> bool {
+        self.writer.borrow().keep_alive() && !self.cut_short.get()
+    }
+
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.writer.borrow().heap_bytes()
+    }
+
+    pub fn dismantle(&self) {
+        if !self.is_over() {
+            self.stage.set(Stage::Over);
+        }
+        self.listeners.clear();
+    }
+}
+
+impl Exchange {
+    #[inline]
+    pub fn change_head(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
+        if self.outgoing.is_open() && self.outgoing.has_started() {
+            log::warn!(
+                "{} {}: the head has been sent, so a change to it is ignored",
+                self.head.method(),
+                self.head.path()
+            );
+        } else {
+            self.change_response(change);
+        }
+    }
+
+    #[inline]
+    pub fn change_response(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
+        if self.outgoing.is_open() {
+            let changed = change(&mut self.outgoing.writer.borrow_mut());
+            changed.unwrap_or_else(|misuse| self.fail_internally(misuse));
+        }
+    }
+
+    #[inline]
+    pub fn send(&self, piece: &[u8], last: bool) -> bool {
+        self.send_with(piece.len(), last, |socket, frame| {
+            socket.write_parts(&[
+                frame.before,
+                if frame.carries_piece { piece } else { &[] },
+                frame.after,
+            ])
+        })
+    }
+
+    /// Frames a piece of `length` bytes for `write` to send. Returns whether there is room for more.
+    #[inline]
+    pub fn send_with(
+        &self,
+        length: usize,
+        last: bool,
+        write: impl FnOnce(Socket, Frame<'_>) -> bool,
+    ) -> bool {
+        let outgoing = &self.outgoing;
+        if !outgoing.is_open() {
+            return false;
+        }
+        if !outgoing.has_started() {
+            self.finish_head(last.then_some(length as u64));
+        }
+        let sent = (outgoing.writer.borrow_mut().frame(length, last))
+            .map(|frame| (write(self.socket, frame), frame.carries_piece));
+        let (has_room, carried) = match sent {
+            Ok(sent) => sent,
+            Err(misuse) => {
+                outgoing.cut_short.set(true);
+                self.fail_internally(misuse);
+                return false;
+            }
+        };
+        if !has_room {
+            outgoing.queue.set(Queue::Full);
+        }
+        if last {
+            outgoing.stage.set(Stage::Ended);
+            self.wake();
+        } else if !carried
+            && outgoing.omitted.replace(outgoing.omitted.get() + length) > MAX_OMITTED_BYTES
+        {
+            self.abort_response(io::Error::other("this response has no body"));
+            return false;
+        }
+        has_room
+    }
+
+    #[inline]
+    fn finish_head(&self, whole_length: Option<u64>) {
+        let answered = whole_length.is_some();
+        // A streamed response may depend on the body, and after its head it is too late to ask.
+        if !answered && self.outgoing.writer.borrow().status() < 300 {
+            self.send_continue_if_owed();
+        }
+        let may_keep_alive = !self.shared.closing.get()
+            && !self.outgoing.cut_short.get()
+            && self.body_will_be_read(answered);
+        let circumstances =
+            Circumstances { request: &self.head, date: &self.shared.date.get(), may_keep_alive };
+        self.outgoing.writer.borrow_mut().finish_head(circumstances, whole_length);
+    }
+
+    pub fn fail_response(&self, status: u16, error: io::Error) {
+        let outgoing = &self.outgoing;
+        if !outgoing.is_open() {
+            return;
+        }
+        if outgoing.has_started() {
+            outgoing.cut_short.set(true);
+            if outgoing.writer.borrow().lasts_until_close() {
+                self.socket.reset(); // An orderly close would pass for the body's end.
+            }
+        } else {
+            outgoing.writer.borrow_mut().restart();
+            self.change_head(|writer| {
+                writer.set_status(status).and(writer.set_field("Content-Type", b"text/plain"))
+            });
+            // What went wrong inside the server is for its log, not for the client.
+            let explanation =
+                if status == 500 { reason_phrase(status).to_owned() } else { error.to_string() };
+            self.send((explanation + "\n").as_bytes(), true);
+        }
+        self.abort_response(error);
+    }
+
+    /// Ends the response with nothing more sent, and arranges for its abort listeners to run.
+    pub fn abort_response(&self, error: io::Error) {
+        let outgoing = &self.outgoing;
+        if !outgoing.is_over() && !outgoing.aborted.replace(true) {
+            outgoing.error.set(Some(error));
+            outgoing.stage.set(Stage::Ended);
+            self.wake();
+        }
+    }
+
+    /// The connection has gone, so there is no queue to wait for.
+    pub fn lose_response(&self, error: io::Error) {
+        self.outgoing.cut_short.set(true);
+        self.outgoing.queue.set(Queue::HasRoom);
+        self.abort_response(error);
+    }
+
+    /// The callback scope has logged the panic already.
+    #[cold]
+    pub fn fail_after_panic(&self) {
+        let error = io::Error::other("a callback panicked");
+        match self.outgoing.stage.get() {
+            Stage::HandedOver => self.socket.abort(error),
+            _ => self.fail(500, error),
+        }
+    }
+
+    /// Called when the last `Response` is dropped.
+    #[inline]
+    pub fn lose_last_handle(&self) {
+        let outgoing = &self.outgoing;
+        // A drain listener is lent a `Response`, so one that is about to run can still answer.
+        if outgoing.is_open()
+            && !(outgoing.queue.get() != Queue::HasRoom
+                && outgoing.listeners.wanted().has(Events::DRAIN))
+        {
+            self.fail_internally("the response was dropped before its end");
+        }
+    }
+
+    #[inline]
+    pub fn announce_drain(self: &Rc<Self>) {
+        if self.outgoing.queue.get() == Queue::JustDrained {
+            self.outgoing.queue.set(Queue::HasRoom);
+            // If the listeners neither end it nor fill the queue again, this is the last handle.
+            let _response = Response::new(self);
+            if self.outgoing.is_open() && !self.outgoing.listeners.emit(Event::Drain) {
+                self.fail_after_panic();
+            }
+        }
+    }
+
+    /// Tells the listeners that the response is over, if it now is. While the queue is full it is
+    /// not, which is what stops a client that pipelines requests and reads nothing.
+    #[inline]
+    pub fn close_response(&self) -> bool {
+        let outgoing = &self.outgoing;
+        if outgoing.stage.get() != Stage::Ended || outgoing.queue.get() != Queue::HasRoom {
+            return false;
+        }
+        outgoing.stage.set(Stage::Over);
+        let error = outgoing.error.take();
+        if error.is_none() {
+            outgoing.listeners.emit(Event::Flushed);
+        }
+        outgoing.listeners.emit(Event::Close(error.as_ref()));
+        true
+    }
+
+    pub fn hand_over(&self, protocol: Option<&str>) -> io::Result<Socket> {
+        let (outgoing, socket) = (&self.outgoing, self.socket);
+        if !outgoing.is_open() || outgoing.has_started() || socket.has_ended() {
+            return Err(io::Error::other(
+                "too late to take the socket: the response has begun, or the client has left",
+            ));
+        }
+        let sent =
+            outgoing.writer.borrow_mut().finish_handover(protocol).map(|head| socket.write(head));
+        if let Err(misuse) = sent {
+            self.fail_internally(&misuse);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, misuse));
+        }
+        outgoing.stage.set(Stage::HandedOver);
+        self.abandon_body(io::Error::other("the connection has left HTTP"));
+        socket.set_allow_half_open(false);
+        Connection::detach(socket);
+        Ok(socket)
+    }
+}

@@ -1,0 +1,158 @@
+//! The request, as a handler sees it.
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::{fmt, io};
+
+use super::Fields;
+use super::exchange::Exchange;
+use super::incoming::Stage;
+use crate::Promise;
+use crate::net::Socket;
+use crate::stream::collect::collect;
+use crate::stream::endpoint::source_methods;
+use crate::stream::{Endpoint, Events, Listener, Source};
+
+/// A request's head, and its body as a source of bytes. Clones are the same request.
+///
+/// The body waits until it is asked for. If the response ends first, it is discarded. If it is
+/// cut off, there is no end event, and the response is aborted.
+#[derive(Clone)]
+pub struct Request(pub(super) Rc<Exchange>);
+
+/// # The head
+impl Request {
+    /// The method, such as `GET`. Any token is one.
+    pub fn method(&self) -> &str {
+        self.0.head.method()
+    }
+
+    /// The target as it was sent, such as `/search?q=tide`.
+    pub fn target(&self) -> &str {
+        self.0.head.target()
+    }
+
+    /// The target's path, still percent-encoded, and with any `..` left in.
+    pub fn path(&self) -> &str {
+        self.0.head.path()
+    }
+
+    /// What follows the `?` in the target, still encoded.
+    pub fn query(&self) -> Option<&str> {
+        self.0.head.query()
+    }
+
+    /// The query's names and values, decoded as a browser's form encodes them.
+    pub fn query_params(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+        form_urlencoded::parse(self.query().unwrap_or_default().as_bytes())
+    }
+
+    /// The decoded value of the first query parameter called `name`.
+    pub fn query_param(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.query_params().find_map(|(candidate, value)| (candidate == name).then_some(value))
+    }
+
+    /// The first value of the header field `name`, in any letter case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.fields().get(name)
+    }
+
+    /// Every header field's name and value, in order.
+    pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.fields().iter()
+    }
+
+    /// The header fields, for repeated ones and raw values.
+    pub fn fields(&self) -> &Fields {
+        self.0.head.fields()
+    }
+
+    /// `HTTP/1.1` or `HTTP/1.0`.
+    pub fn version(&self) -> &'static str {
+        if self.0.head.is_http_1_0() { "HTTP/1.0" } else { "HTTP/1.1" }
+    }
+
+    /// The protocols that the client asks to switch to. See [`Response::upgrade`](super::Response::upgrade).
+    pub fn upgrade(&self) -> Option<&str> {
+        self.0.head.upgrade()
+    }
+
+    /// The client's address, or that of the proxy in front.
+    pub fn peer_addr(&self) -> Option<SocketAddr> {
+        self.0.socket.peer_addr()
+    }
+
+    /// The connection. Reading or writing it directly would break the protocol.
+    pub fn socket(&self) -> Socket {
+        self.0.socket
+    }
+}
+
+/// # The body
+impl Request {
+    source_methods!();
+
+    /// Collects the whole body. Past [`Limits::max_body`](super::Limits::max_body) it answers 413
+    /// itself, and resolves to an error.
+    #[track_caller]
+    pub fn bytes(&self) -> Promise<io::Result<Vec<u8>>> {
+        self.bytes_up_to(self.0.shared.limits.get().max_body)
+    }
+
+    /// [`bytes`](Self::bytes) with a limit of your own.
+    #[track_caller]
+    pub fn bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
+        let exchange = Rc::clone(&self.0);
+        collect(self, self.0.incoming.remaining(), max_bytes, move |error| {
+            exchange.fail(413, error)
+        })
+    }
+
+    /// The fields that followed a chunked body, once it has ended.
+    pub fn trailers(&self) -> Option<&Fields> {
+        self.0.incoming.trailers.get().map(|trailers| &**trailers)
+    }
+}
+
+impl Endpoint for Request {
+    fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
+        let incoming = &self.0.incoming;
+        if incoming.is_over() {
+            return false;
+        }
+        incoming.listeners.add(events, listener);
+        if incoming.is_asked_for() {
+            self.0.send_continue_if_owed();
+        }
+        self.0.wake();
+        true
+    }
+
+    /// Gives up on the body, and so on the connection. The request can still be answered.
+    fn abort(&self, error: io::Error) {
+        self.0.abandon_body(error);
+    }
+}
+
+impl Source for Request {
+    fn pause(&self) {
+        self.0.incoming.paused.set(true);
+        self.0.wake();
+    }
+
+    fn resume(&self) {
+        self.0.incoming.paused.set(false);
+        self.0.wake();
+    }
+
+    fn has_ended(&self) -> bool {
+        self.0.incoming.stage.get() == Stage::Ended
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.head.fmt(formatter)
+    }
+}

@@ -1,0 +1,222 @@
+//! The response, as a handler sees it.
+
+use std::panic::Location;
+use std::rc::Rc;
+use std::{fmt, io};
+
+use super::exchange::Exchange;
+use crate::event_loop::scope::Callback;
+use crate::event_loop::ticks::try_queue_microtask;
+use crate::net::Socket;
+use crate::stream::endpoint::{listen, listen_once};
+use crate::stream::{Bytes, Endpoint, Event, Events, Listener, Sink};
+
+/// The answer to one request. Keep it for as long as answering takes; clones are the same response.
+///
+/// Dropping the last clone before [`end`](Self::end) answers 500, or aborts the response if it has
+/// started. So does an invalid status or field, or a body that does not fit its `Content-Length`.
+/// Each is logged. Answering a client that has left is harmless.
+pub struct Response(Rc<Exchange>);
+
+impl Response {
+    #[inline]
+    pub(super) fn new(exchange: &Rc<Exchange>) -> Self {
+        exchange.outgoing.handles.update(|handles| handles + 1);
+        Self(Rc::clone(exchange))
+    }
+
+    /// Sets the status, which is 200 until then.
+    pub fn status(&self, status: u16) -> &Self {
+        self.0.change_head(|writer| writer.set_status(status));
+        self
+    }
+
+    /// Adds a header field. One that can have only one value, such as `Content-Type`, is replaced.
+    #[inline]
+    pub fn header(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
+        let (name, value) = (name.as_ref(), value.as_ref());
+        self.0.change_head(|writer| writer.set_field(name, value));
+        self
+    }
+
+    /// Removes every header field called `name`.
+    pub fn remove_header(&self, name: &str) -> &Self {
+        self.0.change_head(|writer| {
+            writer.remove_field(name);
+            Ok(())
+        });
+        self
+    }
+
+    /// Adds a field to be sent after the body. That takes a chunked body, so it is left out if
+    /// `Content-Length` is set or the client speaks HTTP/1.0.
+    pub fn trailer(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
+        let (name, value) = (name.as_ref(), value.as_ref());
+        self.0.change_response(|writer| writer.add_trailer(name, value));
+        self
+    }
+
+    /// Sends the head now, without waiting for any of the body.
+    pub fn flush_headers(&self) {
+        self.0.send(&[], false);
+    }
+
+    /// Sends a piece of the body, which is chunked unless `Content-Length` is set. Returns false
+    /// when it is time to wait for [`on_drain`](Self::on_drain), and when the response is over.
+    pub fn write(&self, data: impl AsRef<[u8]>) -> bool {
+        self.0.send(data.as_ref(), false)
+    }
+
+    /// Sends the last of the body. If that is all of it, the head gets its `Content-Length`.
+    #[inline]
+    pub fn end(&self, data: impl AsRef<[u8]>) {
+        self.0.send(data.as_ref(), true);
+    }
+
+    /// [`write`](Self::write) without a copy, for a large `Vec` or `String`, or for shared [`Bytes`].
+    pub fn write_shared(&self, data: impl Into<Bytes>) -> bool {
+        self.send_shared(data.into(), false)
+    }
+
+    /// [`end`](Self::end) without a copy.
+    pub fn end_shared(&self, data: impl Into<Bytes>) {
+        self.send_shared(data.into(), true);
+    }
+
+    /// Gives up on the response: 500 if it has not started, and otherwise the connection is closed
+    /// so that the client can tell that the body is incomplete.
+    pub fn destroy(&self) {
+        self.abort(io::Error::other("the response was destroyed"));
+    }
+
+    /// Calls `listener` whenever the queue has emptied after a write returned false.
+    #[track_caller]
+    pub fn on_drain(&self, mut listener: impl FnMut(&Self) + 'static) {
+        let exchange = Rc::clone(&self.0);
+        listen(self, Events::DRAIN, move |_| listener(&Self::new(&exchange)));
+    }
+
+    /// Calls `listener` if the response cannot be delivered whole, most often because the client
+    /// has left. It is called even if that has happened already.
+    #[track_caller]
+    pub fn on_abort(&self, listener: impl FnOnce() + 'static) {
+        if self.0.outgoing.is_over() && self.0.outgoing.aborted.get() {
+            return try_queue_microtask(Callback {
+                run: Box::new(listener),
+                origin: Location::caller(),
+            });
+        }
+        listen_once(self, Events::CLOSE, |event| {
+            if let Event::Close(Some(_)) = event {
+                listener();
+            }
+        });
+    }
+
+    /// Answers `101 Switching Protocols`, with the fields set so far, and returns the socket. Bytes
+    /// that arrived behind the request's head wait in it. HTTP's timeouts no longer apply.
+    ///
+    /// # Errors
+    ///
+    /// If the request did not ask to upgrade, the response has started, or the client has left.
+    pub fn upgrade(&self, protocol: &str) -> io::Result<Socket> {
+        match self.0.head.upgrade() {
+            Some(_) => self.0.hand_over(Some(protocol)),
+            None => Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the request did not ask to upgrade",
+            )),
+        }
+    }
+
+    /// Like [`upgrade`](Self::upgrade), for a `CONNECT` request: answers 200 and returns the socket.
+    pub fn tunnel(&self) -> io::Result<Socket> {
+        match self.0.head.method() {
+            "CONNECT" => self.0.hand_over(None),
+            _ => Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the request's method is not CONNECT",
+            )),
+        }
+    }
+
+    /// The status that is set, or was sent.
+    pub fn status_code(&self) -> u16 {
+        self.0.outgoing.writer.borrow().status()
+    }
+
+    /// Whether the head has been sent, and so can no longer change.
+    pub fn headers_sent(&self) -> bool {
+        self.0.outgoing.has_started()
+    }
+
+    /// Whether the response has ended or been aborted, so that writing does nothing.
+    pub fn is_finished(&self) -> bool {
+        !self.0.outgoing.is_open()
+    }
+
+    fn send_shared(&self, data: Bytes, last: bool) -> bool {
+        self.0.send_with(data.len(), last, |socket, frame| {
+            socket.write(frame.before)
+                & (!frame.carries_piece || socket.write_shared(data))
+                & socket.write(frame.after)
+        })
+    }
+}
+
+impl Clone for Response {
+    fn clone(&self) -> Self {
+        Self::new(&self.0)
+    }
+}
+
+impl Drop for Response {
+    #[inline]
+    fn drop(&mut self) {
+        let handles = &self.0.outgoing.handles;
+        if handles.replace(handles.get() - 1) == 1 {
+            self.0.lose_last_handle();
+        }
+    }
+}
+
+impl Endpoint for Response {
+    fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
+        let over = self.0.outgoing.is_over();
+        if !over {
+            self.0.outgoing.listeners.add(events, listener);
+        }
+        !over
+    }
+
+    fn abort(&self, error: io::Error) {
+        if self.0.outgoing.is_open() {
+            self.0.fail(500, error);
+        }
+    }
+}
+
+impl Sink for Response {
+    fn write(&self, data: &[u8]) -> bool {
+        Response::write(self, data)
+    }
+
+    fn end(&self) {
+        Response::end(self, []);
+    }
+}
+
+impl From<&Response> for Box<dyn Sink> {
+    fn from(response: &Response) -> Self {
+        Box::new(response.clone())
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Response")
+            .field("status", &self.status_code())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,220 @@
+//! The HTTP server: a `net` server whose sockets each get a `Connection`.
+
+use std::cell::RefCell;
+use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::connection::Connection;
+use super::exchange::{Exchange, Shared};
+use super::{CloseReport, Limits, Request, Response};
+use crate::event_loop::watcher::CloseOnDrop;
+use crate::net::{self, Socket, ToAddress};
+use crate::stream::pool::Pool;
+use crate::task::spawn::spawn_at;
+use crate::{Origin, Promise, Watch, Watcher, callback_scope};
+
+/// How long a closing server waits for a client that has its answer to hang up: a few round trips.
+const CLOSING_LINGER: Duration = Duration::from_secs(1);
+
+/// Creates a server that calls `handler` with each request, once it is told to
+/// [`listen`](Server::listen). A panic in the handler is answered with 500.
+#[track_caller]
+pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server {
+    let service = Rc::new(Service {
+        handler: RefCell::new(Box::new(handler)),
+        origin: Location::caller(),
+        observers: RefCell::default(),
+        shared: Rc::default(),
+        spare: RefCell::new(Pool::new()),
+    });
+    let watcher = Watcher::new(Rc::clone(&service)).unref();
+    let lives_as_long_as_the_server = CloseOnDrop(watcher);
+    let net = net::create_server(move |socket| {
+        let _ = &lives_as_long_as_the_server;
+        Connection::attach(&service, socket);
+    });
+    Server { net, service: watcher }
+}
+
+/// [`create_server`] for an `async` handler, which runs as a task. An error from it is logged,
+/// and answered with 500 if the response has not started.
+#[track_caller]
+pub fn create_async_server<F>(mut handler: impl FnMut(Request, Response) -> F + 'static) -> Server
+where
+    F: Future<Output = Result<(), Box<dyn Error>>> + 'static,
+{
+    let origin = Location::caller();
+    create_server(move |request, response| {
+        let exchange = Rc::clone(&request.0);
+        let work = handler(request, response);
+        spawn_at(origin, async move {
+            if let Err(error) = work.await {
+                log::error!(
+                    "{} {}: the handler failed: {error}",
+                    exchange.head.method(),
+                    exchange.head.path()
+                );
+                exchange.fail_response(500, io::Error::other(error.to_string()));
+            }
+        });
+    })
+}
+
+/// A handle to an HTTP server, which keeps the loop alive while it listens. Dropping it does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Server {
+    net: net::Server,
+    service: Watcher,
+}
+
+impl Server {
+    /// Starts accepting connections at `address`, as [`net::Server::listen`] does.
+    #[track_caller]
+    pub fn listen(&self, address: impl ToAddress) -> io::Result<Self> {
+        self.net.listen(address).map(|_| *self)
+    }
+
+    /// The server underneath, for its other ways to listen and to accept.
+    pub fn net(&self) -> net::Server {
+        self.net
+    }
+
+    /// The first IP address that it listens on, with the port that was picked.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.net.local_addr()
+    }
+
+    /// How many of its connections are open.
+    pub fn connections(&self) -> usize {
+        self.net.connections()
+    }
+
+    /// Calls `listener` with each new connection, before its first request.
+    #[track_caller]
+    pub fn on_connection(&self, listener: impl FnMut(Socket) + 'static) {
+        self.net.on_connection(listener);
+    }
+
+    /// Calls `listener` with each request, before the handler.
+    #[track_caller]
+    pub fn on_request(&self, listener: impl FnMut(&Request, &Response) + 'static) {
+        let observer: Observer = (Rc::new(RefCell::new(listener)), Location::caller());
+        self.service
+            .get::<Service>()
+            .inspect(|service| service.observers.borrow_mut().push(observer));
+    }
+
+    /// Replaces the limits. Call it before clients connect.
+    pub fn set_limits(&self, limits: Limits) -> Self {
+        self.service.get::<Service>().inspect(|service| service.shared.limits.set(limits));
+        self.net.set_limits(limits.socket);
+        *self
+    }
+
+    /// Pauses accepting while `count` connections are open.
+    pub fn set_max_connections(&self, count: usize) -> Self {
+        self.net.set_max_connections(count);
+        *self
+    }
+
+    /// Closes gracefully, and resolves when the last connection has gone.
+    ///
+    /// It stops accepting and closes the connections that have no request. Requests in flight are
+    /// answered in full, with `Connection: close`. What is still open after
+    /// [`CLOSE_TIMEOUT`](net::CLOSE_TIMEOUT) is cut off and counted, upgraded sockets included.
+    pub fn close(&self) -> Promise<CloseReport> {
+        self.close_within(net::CLOSE_TIMEOUT)
+    }
+
+    /// [`close`](Self::close) with a deadline of your own.
+    pub fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
+        self.service.get::<Service>().inspect(|service| service.shared.closing.set(true));
+        for socket in self.net.sockets() {
+            let limits = socket.limits();
+            socket.set_limits(net::Limits { linger: limits.linger.min(CLOSING_LINGER), ..limits });
+        }
+        self.close_idle_connections();
+        self.net.close_within(limit)
+    }
+
+    /// Closes the connections that are neither receiving a request nor waiting for a response.
+    pub fn close_idle_connections(&self) {
+        for connection in self.net.sockets().iter().filter_map(Socket::listener::<Connection>) {
+            connection.close_if_idle();
+        }
+    }
+
+    /// Closes every connection now, aborting the responses in flight. The server goes on listening.
+    pub fn close_all_connections(&self) {
+        self.net.sockets().iter().for_each(Socket::destroy);
+    }
+
+    /// Lets the loop end while this server listens. Its connections still keep the loop alive.
+    pub fn unref(&self) -> Self {
+        self.net.unref();
+        *self
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.net.reref();
+        *self
+    }
+}
+
+type Observer = (Rc<RefCell<dyn FnMut(&Request, &Response)>>, Origin);
+
+/// What a server's connections share.
+pub(super) struct Service {
+    handler: RefCell<Box<dyn FnMut(Request, Response)>>,
+    origin: Origin,
+    observers: RefCell<Vec<Observer>>,
+    pub shared: Rc<Shared>,
+    spare: RefCell<Pool<Rc<Exchange>>>,
+}
+
+/// It is a watcher only so that a `Copy` handle can reach it.
+impl Watch for Service {}
+
+impl Service {
+    #[inline]
+    pub fn limits(&self) -> Limits {
+        self.shared.limits.get()
+    }
+
+    #[inline]
+    pub fn spare_exchange(&self, socket: Socket) -> Rc<Exchange> {
+        self.spare
+            .borrow_mut()
+            .take()
+            .unwrap_or_else(|| Rc::new(Exchange::new(socket, Rc::clone(&self.shared))))
+    }
+
+    /// Keeps a finished exchange for another request, unless the handler still holds it.
+    #[inline]
+    pub fn recycle(&self, exchange: Rc<Exchange>) {
+        if Rc::strong_count(&exchange) == 1 {
+            let memory = exchange.memory();
+            self.spare.borrow_mut().give_back(exchange, memory);
+        }
+    }
+
+    #[inline]
+    pub fn dispatch(&self, exchange: &Rc<Exchange>) {
+        let (request, response) = (Request(Rc::clone(exchange)), Response::new(exchange));
+        let observers = self.observers.borrow().len();
+        for position in 0..observers {
+            let (observer, origin) = self.observers.borrow()[position].clone();
+            if !callback_scope(origin, || (observer.borrow_mut())(&request, &response)) {
+                return exchange.fail_after_panic();
+            }
+        }
+        if !callback_scope(self.origin, || (self.handler.borrow_mut())(request, response)) {
+            exchange.fail_after_panic();
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Taking connections from one listening socket, even when the system is out of descriptors.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Server;
+use crate::stream::Transport;
+use crate::{Readiness, TimeSlice, Timer, Watch, Watcher, set_timeout};
+
+/// Connections accepted in one turn, at most, so that a crowd at the door does not starve those inside.
+const ACCEPTS_PER_TURN: usize = 256;
+
+/// A failed accept uses up the event but leaves the connection waiting, so it must be retried.
+/// This is seldom enough to cost nothing, and soon enough that clients do not give up.
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// A listening socket of any kind.
+pub(super) trait Incoming: mio::event::Source + 'static {
+    fn accept(&self) -> io::Result<Box<dyn Transport>>;
+}
+
+pub(super) struct Acceptor {
+    server: Server,
+    incoming: RefCell<Option<Box<dyn Incoming>>>,
+    retry: Cell<Option<Timer>>,
+    /// Set from the first failure until all who waited have been accepted, so it is logged once.
+    struggling: Cell<bool>,
+}
+
+impl Acceptor {
+    #[track_caller]
+    pub fn start(server: Server, mut incoming: Box<dyn Incoming>) -> io::Result<Watcher> {
+        let acceptor = Rc::new(Self {
+            server,
+            incoming: RefCell::new(None),
+            retry: Cell::new(None),
+            struggling: Cell::new(false),
+        });
+        let watcher = Watcher::new(Rc::clone(&acceptor));
+        watcher
+            .register(&mut incoming, mio::Interest::READABLE)
+            .inspect_err(|_| watcher.close())?;
+        acceptor.incoming.replace(Some(incoming));
+        Ok(watcher)
+    }
+
+    /// Frees the port now, not in the close phase, so that the caller can listen on it again.
+    pub fn stop(watcher: Watcher) {
+        let Some(acceptor) = watcher.get::<Self>() else { return };
+        if let Some(mut incoming) = acceptor.incoming.take() {
+            let _ = watcher.deregister(&mut incoming); // It is dropped next, whatever happens.
+        }
+        acceptor.retry.take().inspect(Timer::cancel);
+        watcher.close();
+    }
+
+    fn retry_later(&self, watcher: Watcher, error: &io::Error) {
+        if !self.struggling.replace(true) {
+            log::warn!("cannot accept connections; they wait until it is possible again: {error}");
+        }
+        let timer = set_timeout(RETRY_DELAY, move || watcher.run_again()).unref();
+        self.retry.replace(Some(timer)).inspect(Timer::cancel);
+    }
+}
+
+impl Watch for Acceptor {
+    fn on_ready(&self, watcher: Watcher, _: Readiness) {
+        self.on_run_again(watcher);
+    }
+
+    fn on_run_again(&self, watcher: Watcher) {
+        let mut slice = TimeSlice::new();
+        for _ in 0..ACCEPTS_PER_TURN {
+            if self.server.is_full() {
+                return; // The server calls again when a connection has closed.
+            }
+            let Some(accepted) = self.incoming.borrow().as_ref().map(|incoming| incoming.accept())
+            else {
+                return;
+            };
+            match accepted {
+                Ok(transport) => self.server.accept_transport(transport),
+                Err(error) => match error.kind() {
+                    ErrorKind::WouldBlock => return self.struggling.set(false),
+                    // These concern one connection, which has gone already.
+                    ErrorKind::ConnectionAborted
+                    | ErrorKind::ConnectionReset
+                    | ErrorKind::Interrupted => {}
+                    _ => return self.retry_later(watcher, &error),
+                },
+            }
+            if slice.is_spent() {
+                break;
+            }
+        }
+        watcher.run_again();
+    }
+}

@@ -1,0 +1,28 @@
+//! TCP servers and clients, as in Node's `net`.
+//!
+//! ```
+//! use tidewheel::net;
+//!
+//! tidewheel::run(|| {
+//!     let server = net::create_server(|socket| drop(socket.pipe(socket))).listen("127.0.0.1:0")?;
+//!
+//!     let client = net::connect(server.local_addr().unwrap());
+//!     client.write("is anyone there?\n");
+//!     client.end();
+//!     client.on_line(|line| println!("echo: {}", line.text()));
+//!     client.on_close(move |_error| drop(server.close()));
+//!     Ok(())
+//! })?;
+//! # std::io::Result::Ok(())
+//! ```
+
+mod acceptor;
+mod address;
+mod connect;
+mod server;
+mod tcp;
+
+pub use crate::stream::{Limits, Socket};
+pub use address::{Address, ToAddress};
+pub use connect::connect;
+pub use server::{CLOSE_TIMEOUT, CloseReport, Server, create_server};

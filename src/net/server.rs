@@ -1,0 +1,284 @@
+//! A server: its listeners, the connections that it has accepted, and closing down gracefully.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::io;
+use std::net::SocketAddr;
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::acceptor::{Acceptor, Incoming};
+use super::{Limits, Socket, ToAddress, tcp};
+use crate::event_loop::state::with_loop;
+use crate::stream::{Endpoint, Settings, Transport};
+use crate::task::promise::unreferenced_promise;
+use crate::{Origin, Promise, Resolver, Timer, Watch, Watcher, callback_scope, set_timeout};
+
+/// How long `close` waits for connections to finish: as long as orchestrators wait before they kill.
+pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Creates a server that calls `on_connection` with each new socket, once it is told to
+/// [`listen`](Server::listen). A panic in `on_connection` closes that socket alone.
+#[track_caller]
+pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
+    let watcher = Watcher::new_with(|watcher| {
+        let report_close: Rc<dyn Fn(Socket)> =
+            Rc::new(move |socket| Server(watcher).forget(socket));
+        let settings =
+            Rc::new(Settings { limits: Limits::default(), report_close: Some(report_close) });
+        Rc::new(RefCell::new(State {
+            listeners: Vec::new(),
+            acceptors: Vec::new(),
+            local_addr: None,
+            referenced: true,
+            settings,
+            backlog: u32::MAX, // The system lowers it to its own maximum.
+            max_connections: usize::MAX,
+            connections: BTreeSet::new(),
+            closing: None,
+        }))
+    });
+    // It is the acceptors that keep the loop alive, so a server that never listens does not.
+    let server = Server(watcher.unref());
+    server.on_connection(on_connection);
+    server
+}
+
+/// A handle to a server, which keeps the loop alive while it listens. Dropping it does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Server(Watcher);
+
+/// How a graceful close went.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CloseReport {
+    /// The connections that were still open at the deadline, and were cut off.
+    pub cut: usize,
+}
+
+type ConnectionListener = (Rc<RefCell<dyn FnMut(Socket)>>, Origin);
+
+struct State {
+    listeners: Vec<ConnectionListener>,
+    acceptors: Vec<Watcher>,
+    local_addr: Option<SocketAddr>,
+    referenced: bool,
+    settings: Rc<Settings>,
+    backlog: u32,
+    max_connections: usize,
+    connections: BTreeSet<Socket>,
+    closing: Option<Closing>,
+}
+
+#[derive(Default)]
+struct Closing {
+    waiting: Vec<(Resolver<CloseReport>, Timer)>,
+    report: CloseReport,
+}
+
+impl Watch for RefCell<State> {
+    fn on_close(&self, _: Watcher) {
+        let Closing { waiting, report } =
+            self.borrow_mut().closing.replace(Closing::default()).unwrap_or_default();
+        for (resolver, deadline) in waiting {
+            deadline.cancel();
+            resolver.resolve(report);
+        }
+    }
+}
+
+impl Server {
+    /// Starts accepting connections at `address`. Port 0 picks a free port. Call it again to
+    /// listen in several places.
+    ///
+    /// # Errors
+    ///
+    /// If the address is malformed, taken or not allowed. The error names it.
+    #[track_caller]
+    pub fn listen(&self, address: impl ToAddress) -> io::Result<Self> {
+        let address = address.to_address()?;
+        let backlog = self.with_state(|state| state.backlog).unwrap_or(0);
+        match address.to_local().and_then(|local| tcp::bind(local, backlog)) {
+            Ok(listener) => self.listen_std(listener),
+            Err(error) => {
+                Err(io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
+            }
+        }
+    }
+
+    /// Starts accepting from a socket that is already listening, such as an inherited one.
+    #[track_caller]
+    pub fn listen_std(&self, listener: std::net::TcpListener) -> io::Result<Self> {
+        let local_addr = listener.local_addr()?;
+        self.accept_from(Box::new(tcp::incoming(listener)?))?;
+        self.with_state(|state| *state.local_addr.get_or_insert(local_addr));
+        Ok(*self)
+    }
+
+    /// Calls `listener` too with each new socket, after those added before it.
+    #[track_caller]
+    pub fn on_connection(&self, listener: impl FnMut(Socket) + 'static) {
+        let listener: ConnectionListener = (Rc::new(RefCell::new(listener)), Location::caller());
+        self.with_state(|state| state.listeners.push(listener));
+    }
+
+    /// Serves `socket` as if this server had accepted it. A closed server closes it.
+    pub fn accept(&self, socket: Socket) {
+        let server = *self;
+        if with_loop(|_| ()).is_some() {
+            crate::next_tick(move || match server.settings_if_open() {
+                Some(settings) if !socket.is_closed() => {
+                    socket.replace_settings(settings);
+                    server.announce(socket);
+                }
+                _ => socket.destroy(),
+            });
+        }
+    }
+
+    /// The first IP address that it listens on, with the port that was picked.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.with_state(|state| state.local_addr)?
+    }
+
+    /// How many of its connections are open.
+    pub fn connections(&self) -> usize {
+        self.with_state(|state| state.connections.len()).unwrap_or(0)
+    }
+
+    /// Its open connections.
+    pub fn sockets(&self) -> Vec<Socket> {
+        self.with_state(|state| state.connections.iter().copied().collect()).unwrap_or_default()
+    }
+
+    /// Sets the limits of the sockets accepted from now on.
+    pub fn set_limits(&self, limits: Limits) -> Self {
+        self.configure(|state| Rc::make_mut(&mut state.settings).limits = limits)
+    }
+
+    /// Pauses accepting while `count` connections are open. Newcomers wait in the listen backlog.
+    pub fn set_max_connections(&self, count: usize) -> Self {
+        self.configure(|state| {
+            state.max_connections = count;
+            state.acceptors.iter().for_each(Watcher::run_again);
+        })
+    }
+
+    /// Sets how many connections may wait to be accepted, for later calls of
+    /// [`listen`](Self::listen). The default is the system's maximum.
+    pub fn set_listen_backlog(&self, count: u32) -> Self {
+        self.configure(|state| state.backlog = count)
+    }
+
+    /// Stops accepting, and resolves when the last connection has closed. Those still open after
+    /// [`CLOSE_TIMEOUT`] are cut off. The close goes on whether or not the promise is kept.
+    pub fn close(&self) -> Promise<CloseReport> {
+        self.close_within(CLOSE_TIMEOUT)
+    }
+
+    /// [`close`](Self::close) with a deadline of your own.
+    pub fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
+        let server = *self;
+        let closing = self.with_state(|state| {
+            state.acceptors.drain(..).for_each(Acceptor::stop);
+            state.local_addr = None;
+            let (promise, resolver) = unreferenced_promise();
+            let deadline = set_timeout(limit, move || server.cut_connections());
+            state.closing.get_or_insert_default().waiting.push((resolver, deadline));
+            if state.connections.is_empty() {
+                self.0.close();
+            }
+            promise
+        });
+        closing.unwrap_or_else(|| Promise::resolved(CloseReport::default()))
+    }
+
+    /// Lets the loop end while this server listens. Its connections still keep the loop alive.
+    pub fn unref(&self) -> Self {
+        self.set_referenced(false)
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.set_referenced(true)
+    }
+
+    fn set_referenced(&self, referenced: bool) -> Self {
+        self.configure(|state| {
+            state.referenced = referenced;
+            for acceptor in &state.acceptors {
+                acceptor.set_referenced(referenced);
+            }
+        })
+    }
+
+    #[track_caller]
+    fn accept_from(&self, incoming: Box<dyn Incoming>) -> io::Result<()> {
+        self.settings_if_open()
+            .ok_or_else(|| io::Error::other("a closed server cannot listen: create a new one"))?;
+        let acceptor = Acceptor::start(*self, incoming)?;
+        self.with_state(|state| state.acceptors.push(acceptor.set_referenced(state.referenced)));
+        Ok(())
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.with_state(|state| state.connections.len() >= state.max_connections).unwrap_or(true)
+    }
+
+    pub(super) fn accept_transport(&self, transport: Box<dyn Transport>) {
+        if let Some(settings) = self.settings_if_open() {
+            self.announce(Socket::with_settings(transport, settings));
+        }
+    }
+
+    fn announce(&self, socket: Socket) {
+        let count = self.with_state(|state| {
+            state.connections.insert(socket);
+            state.listeners.len()
+        });
+        for position in 0..count.unwrap_or(0) {
+            if let Some((listener, origin)) =
+                self.with_state(|state| state.listeners[position].clone())
+                && !callback_scope(origin, || (listener.borrow_mut())(socket))
+            {
+                return socket.abort(io::Error::other("the connection listener panicked"));
+            }
+        }
+    }
+
+    fn forget(&self, socket: Socket) {
+        self.with_state(|state| {
+            if state.connections.len() >= state.max_connections {
+                state.acceptors.iter().for_each(Watcher::run_again);
+            }
+            state.connections.remove(&socket);
+            if state.closing.is_some() && state.connections.is_empty() {
+                self.0.close();
+            }
+        });
+    }
+
+    fn cut_connections(&self) {
+        for socket in self.sockets().into_iter().filter(|socket| !socket.is_closed()) {
+            socket.abort(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "the server closed, and its deadline passed",
+            ));
+            self.with_state(|state| state.closing.get_or_insert_default().report.cut += 1);
+        }
+    }
+
+    fn settings_if_open(&self) -> Option<Rc<Settings>> {
+        self.with_state(|state| state.closing.is_none().then(|| Rc::clone(&state.settings)))?
+    }
+
+    fn configure(&self, change: impl FnOnce(&mut State)) -> Self {
+        self.with_state(change);
+        *self
+    }
+
+    fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
+        self.0.get::<RefCell<State>>().map(|state| action(&mut state.borrow_mut()))
+    }
+}

@@ -1,0 +1,169 @@
+//! TCP as a transport, and all that differs about it between systems.
+
+use std::io::{self, IoSlice, Read};
+use std::net::{Shutdown, SocketAddr};
+use std::time::Duration;
+
+use mio::Interest;
+use mio::net::{TcpListener, TcpStream};
+use socket2::{Domain, SockRef, Type};
+
+use super::acceptor::Incoming;
+use crate::Watcher;
+use crate::stream::{Socket, Transport};
+
+/// Linux promises that a short read drains a stream socket, and passes no-delay from a listener
+/// on to its connections. Elsewhere we assume neither.
+const LINUX: bool = cfg!(target_os = "linux");
+
+/// Both interests, once: with edge triggering an idle socket is silent anyway. Urgent data ends a
+/// read early, so where short reads are trusted we must hear of it.
+pub(super) const INTEREST: Interest = cfg_select! {
+    target_os = "linux" => Interest::READABLE.add(Interest::WRITABLE).add(Interest::PRIORITY),
+    _ => Interest::READABLE.add(Interest::WRITABLE),
+};
+
+/// A write to a departed peer must be an error and not a SIGPIPE, which ends a host program that
+/// has not ignored it. Apple's systems do that with a socket option, which mio sets.
+const NO_SIGNAL: i32 = cfg_select! {
+    all(unix, not(target_vendor = "apple")) => libc::MSG_NOSIGNAL,
+    _ => 0,
+};
+
+/// Holds the last bytes back so that the FIN can leave in the same packet.
+const MORE_FOLLOWS: i32 = cfg_select! {
+    target_os = "linux" => libc::MSG_MORE,
+    _ => 0,
+};
+
+pub(super) struct Tcp {
+    pub stream: TcpStream,
+    /// Kept, because the system forgets it when the peer resets.
+    pub peer: SocketAddr,
+}
+
+pub(super) fn send(socket: SockRef<'_>, parts: &[IoSlice<'_>], flags: i32) -> io::Result<usize> {
+    match parts {
+        [only] => socket.send_with_flags(only, flags | NO_SIGNAL),
+        _ => socket.send_vectored_with_flags(parts, flags | NO_SIGNAL),
+    }
+}
+
+impl Tcp {
+    fn send(&self, parts: &[IoSlice<'_>], flags: i32) -> io::Result<usize> {
+        // On Windows, mio re-arms an interest only when it sees the `WouldBlock` itself.
+        self.stream.try_io(|| send(SockRef::from(&self.stream), parts, flags))
+    }
+}
+
+impl Transport for Tcp {
+    fn open(&mut self, watcher: Watcher) -> io::Result<()> {
+        watcher.register(&mut self.stream, INTEREST)
+    }
+
+    fn close(&mut self, watcher: Watcher) {
+        let _ = watcher.deregister(&mut self.stream); // Fails only if `open` did.
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.read(buffer)
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.send(parts, 0)
+    }
+
+    fn write_last(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.send(parts, MORE_FOLLOWS)
+    }
+
+    fn shutdown(&mut self) -> io::Result<()> {
+        // "Not connected" is only the symptom of a reset that nobody has read yet.
+        self.stream.shutdown(Shutdown::Write).map_err(|error| self.take_error().unwrap_or(error))
+    }
+
+    fn reset(&mut self) {
+        let _ = SockRef::from(&self.stream).set_linger(Some(Duration::ZERO)); // It is closing anyway.
+    }
+
+    fn take_error(&mut self) -> Option<io::Error> {
+        self.stream.take_error().unwrap_or_else(Some)
+    }
+
+    fn short_read_drains(&self) -> bool {
+        LINUX
+    }
+
+    fn peer_addr(&self) -> Option<SocketAddr> {
+        Some(self.peer)
+    }
+
+    fn local_addr(&self) -> Option<SocketAddr> {
+        self.stream.local_addr().ok()
+    }
+}
+
+impl Socket {
+    /// Takes over a connected TCP stream, such as one that another thread accepted.
+    #[track_caller]
+    pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        Ok(Self::new(Tcp { peer: stream.peer_addr()?, stream: TcpStream::from_std(stream) }))
+    }
+
+    /// Whether small writes are sent without waiting for an acknowledgement. They are by default:
+    /// the write queue already gathers them.
+    pub fn set_no_delay(&self, no_delay: bool) -> io::Result<()> {
+        self.set_tcp_option(|socket| socket.set_tcp_nodelay(no_delay))
+    }
+
+    /// Has the system probe a peer that has been silent for `idle`, and close the socket if it has
+    /// vanished. `None` turns that off, which is the default.
+    pub fn set_keep_alive(&self, idle: Option<Duration>) -> io::Result<()> {
+        self.set_tcp_option(|socket| match idle {
+            Some(idle) => socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(idle)),
+            None => socket.set_keepalive(false),
+        })
+    }
+
+    fn set_tcp_option(&self, set: impl FnOnce(SockRef<'_>) -> io::Result<()>) -> io::Result<()> {
+        let result = self.with_transport(|transport| {
+            (transport as &dyn std::any::Any)
+                .downcast_ref::<Tcp>()
+                .map(|tcp| set(SockRef::from(&tcp.stream)))
+        });
+        result.flatten().unwrap_or_else(|| {
+            Err(io::Error::new(io::ErrorKind::NotConnected, "not an open TCP socket"))
+        })
+    }
+}
+
+pub(super) fn bind(address: SocketAddr, backlog: u32) -> io::Result<std::net::TcpListener> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // On Unix this lets a server restart at once. On Windows it would let it steal a busy port.
+    socket.set_reuse_address(cfg!(unix))?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?; // So `[::]` takes IPv4 too, whatever the system's default.
+    }
+    socket.bind(&address.into())?;
+    socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+    Ok(socket.into())
+}
+
+pub(super) fn incoming(listener: std::net::TcpListener) -> io::Result<TcpListener> {
+    listener.set_nonblocking(true)?;
+    SockRef::from(&listener).set_tcp_nodelay(true)?;
+    Ok(TcpListener::from_std(listener))
+}
+
+impl Incoming for TcpListener {
+    fn accept(&self) -> io::Result<Box<dyn Transport>> {
+        let (stream, mut peer) = TcpListener::accept(self)?;
+        if !LINUX {
+            let _ = stream.set_nodelay(true); // Fails only after a reset, which reading will report.
+        }
+        peer.set_ip(peer.ip().to_canonical()); // `[::]` shows IPv4 peers as `::ffff:1.2.3.4`.
+        Ok(Box::new(Tcp { stream, peer }))
+    }
+}

@@ -1,0 +1,56 @@
+//! Gathering all of a source into memory, up to a limit.
+
+use std::io;
+
+use super::endpoint::listen;
+use super::pipe::closed_early;
+use super::{Event, Events, Source};
+use crate::Promise;
+use crate::task::promise::unreferenced_promise;
+
+/// Resolves to the whole of `source`. Past `max_bytes` it calls `refuse` and resolves to an error.
+///
+/// The buffer grows as bytes arrive, never by what the peer has only announced.
+#[track_caller]
+pub(crate) fn collect(
+    source: &impl Source,
+    announced: Option<u64>,
+    max_bytes: usize,
+    refuse: impl Fn(io::Error) + 'static,
+) -> Promise<io::Result<Vec<u8>>> {
+    let too_large = move || {
+        let error = io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("the body is over the limit of {max_bytes} bytes"),
+        );
+        refuse(super::copy_error(&error));
+        Err(error)
+    };
+    if announced.is_some_and(|length| length > max_bytes as u64) {
+        return Promise::resolved(too_large());
+    }
+
+    let (promise, resolver) = unreferenced_promise();
+    let (mut resolver, mut body) = (Some(resolver), Vec::new());
+    let gather = move |event: Event<'_>| {
+        let Some(waiting) = resolver.take() else { return };
+        match event {
+            Event::Data(data) if body.len() + data.len() > max_bytes => {
+                waiting.resolve(too_large())
+            }
+            Event::Data(data) => {
+                body.extend_from_slice(data);
+                resolver = Some(waiting);
+            }
+            Event::Close(error) => waiting.resolve(Err(closed_early("body", error))),
+            _ => waiting.resolve(Ok(std::mem::take(&mut body))),
+        }
+    };
+    if source.has_ended() || !listen(source, Events::DATA | Events::END | Events::CLOSE, gather) {
+        return Promise::resolved(Err(io::Error::other(
+            "the body is gone: it was read, discarded or cut off",
+        )));
+    }
+    source.resume();
+    promise
+}

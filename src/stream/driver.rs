@@ -1,0 +1,214 @@
+//! The object behind a [`Socket`], and what it does when the loop calls it.
+//!
+//! A socket's methods only change its [`State`] and book a call. All the work follows from the
+//! state, in two steps. [`Stream::serve`] raises the events that are due, and so runs user code.
+//! [`Stream::settle`] runs none: it sends what was written, closes a finished socket, and asks
+//! the loop for another call if work is left, since an edge-triggered poll will not say it twice.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use super::deadlines::Deadlines;
+use super::input::{Appetite, Input};
+use super::listeners::Listeners;
+use super::output::{Ending, Output};
+use super::{Event, Events, Settings, Socket, Transport};
+use crate::{Readiness, Watch, Watcher};
+
+pub(super) struct Stream {
+    /// Never borrowed while a listener runs.
+    pub state: RefCell<State>,
+    pub listeners: Listeners,
+}
+
+pub(super) struct State {
+    pub watcher: Watcher,
+    pub link: Link,
+    pub settings: Rc<Settings>,
+    /// The first failure. The link may stay open a little longer, to hand over what had arrived.
+    pub error: Option<io::Error>,
+    pub input: Input,
+    pub output: Output,
+    pub deadlines: Deadlines,
+}
+
+pub(super) enum Link {
+    Connecting,
+    Open(Box<dyn Transport>),
+    /// With the peer's address, which close listeners like to log.
+    Closed(Option<Box<SocketAddr>>),
+}
+
+impl Stream {
+    #[track_caller]
+    pub fn create(settings: Rc<Settings>) -> Socket {
+        let watcher = Watcher::new_with(|watcher| {
+            let state = State {
+                watcher,
+                link: Link::Connecting,
+                settings,
+                error: None,
+                input: Input::default(),
+                output: Output::default(),
+                deadlines: Deadlines::default(),
+            };
+            Rc::new(Self { state: RefCell::new(state), listeners: Listeners::default() })
+        });
+        Socket(watcher)
+    }
+
+    /// Raises the events that are due. `Drain` and `Flushed` come only in the pending phase, so
+    /// that a writer that refills the queue each time cannot hold up the loop.
+    pub fn serve(&self, in_pending_phase: bool) {
+        let just_connected = {
+            let mut state = self.state.borrow_mut();
+            state.output.settle_booked = true; // It follows below, so writes need not ask for it.
+            std::mem::take(&mut state.input.just_connected)
+        };
+        if just_connected {
+            self.emit(Event::Connect);
+        }
+        if in_pending_phase {
+            self.announce_empty_queue();
+        }
+        self.read_once();
+        self.settle();
+    }
+
+    pub fn settle(&self) {
+        let wanted = self.listeners.wanted();
+        let mut state = self.state.borrow_mut();
+        state.output.settle_booked = false;
+        state.flush();
+        if state.is_closed() {
+            return;
+        }
+
+        let appetite = state.appetite(wanted);
+        let can_read = appetite.is_some() && state.input.has_some();
+        let failed = state.error.is_some() && !(can_read && appetite == Some(Appetite::Deliver));
+        if failed || (state.input.ended && state.output.ending == Ending::Done) {
+            return state.close(None);
+        }
+        if can_read || state.input.just_connected || state.has_output_work(wanted) {
+            state.watcher.run_again();
+        }
+        state.update_deadlines(wanted);
+    }
+
+    /// Tells the listeners, unless the socket has closed. A panic in one of them closes it.
+    pub fn emit(&self, event: Event<'_>) {
+        if !self.state.borrow().is_closed() && !self.listeners.emit(event) {
+            self.state.borrow_mut().destroy(Some(io::Error::other("a listener panicked")));
+        }
+    }
+
+    fn announce_empty_queue(&self) {
+        if self.state.borrow().is_flushed() {
+            self.emit(Event::Flushed);
+        }
+        let mut state = self.state.borrow_mut();
+        if state.is_flushed() && std::mem::take(&mut state.output.owes_drain) {
+            drop(state);
+            self.emit(Event::Drain);
+        }
+    }
+}
+
+impl Watch for Stream {
+    fn on_ready(&self, _: Watcher, readiness: Readiness) {
+        self.state.borrow_mut().remember(readiness);
+        self.serve(false);
+    }
+
+    fn on_run_again(&self, _: Watcher) {
+        self.serve(true);
+    }
+
+    fn on_end_of_phase(&self, _: Watcher) {
+        self.settle();
+    }
+
+    fn on_close(&self, watcher: Watcher) {
+        let mut state = self.state.borrow_mut();
+        state.close(None); // It is still open if the loop closed the watcher, after a panic.
+        let sent_everything = state.error.is_none() && state.output.queue.is_none();
+        let (error, report_close) = (state.error.take(), state.settings.report_close.clone());
+        drop(state);
+
+        if sent_everything && self.listeners.wanted().has(Events::FLUSHED) {
+            self.listeners.emit(Event::Flushed);
+        }
+        if let Some(report_close) = report_close {
+            report_close(Socket(watcher));
+        }
+        self.state.borrow_mut().input.close_announced = true;
+        self.listeners.emit(Event::Close(error.as_ref()));
+    }
+}
+
+impl State {
+    pub fn is_closed(&self) -> bool {
+        matches!(self.link, Link::Closed(_))
+    }
+
+    /// Makes sure that [`Stream::settle`] runs before the loop moves on to another phase.
+    #[inline]
+    pub fn book_settle(&mut self) {
+        if !std::mem::replace(&mut self.output.settle_booked, true) {
+            self.watcher.run_at_end_of_phase();
+        }
+    }
+
+    pub fn open(&mut self, mut transport: Box<dyn Transport>) {
+        if !matches!(self.link, Link::Connecting) {
+            return;
+        }
+        let opened = transport.open(self.watcher);
+        self.link = Link::Open(transport);
+        self.output.writable = true;
+        if let Err(error) = opened {
+            self.close(Some(error));
+        }
+    }
+
+    fn remember(&mut self, readiness: Readiness) {
+        self.input.remember(readiness);
+        self.output.writable |= readiness.writable;
+        if readiness.error
+            && let Link::Open(transport) = &mut self.link
+            && let Some(error) = transport.take_error()
+        {
+            self.fail(error);
+        }
+    }
+
+    /// Stops the writing. What the peer sent before the failure, such as its reason, is still read.
+    pub fn fail(&mut self, error: io::Error) {
+        self.error.get_or_insert(error);
+        self.input.expect_last_words();
+        self.book_settle();
+    }
+
+    /// Closes after one last try at the queue.
+    pub fn destroy(&mut self, error: Option<io::Error>) {
+        while self.send(&[]).is_some() {}
+        self.flush();
+        self.close(error);
+    }
+
+    pub fn close(&mut self, error: Option<io::Error>) {
+        if self.is_closed() {
+            return;
+        }
+        self.error = self.error.take().or(error);
+        if let Link::Open(mut transport) = std::mem::replace(&mut self.link, Link::Closed(None)) {
+            self.link = Link::Closed(transport.peer_addr().map(Box::new));
+            transport.close(self.watcher);
+        }
+        self.deadlines.disarm();
+        self.watcher.close();
+    }
+}

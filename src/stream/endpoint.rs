@@ -1,0 +1,140 @@
+//! What all sources of bytes have in common, and all takers of bytes.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use super::{Event, Events, Listener};
+
+/// One end of a flow of bytes.
+pub trait Endpoint: 'static {
+    /// Adds a listener for `events`. Returns false, and drops it, if the endpoint is over.
+    #[track_caller]
+    fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool;
+
+    /// Gives up on the flow because of `error`.
+    fn abort(&self, error: io::Error);
+}
+
+/// Something that bytes come from. It emits `Data`, then `End`; a `Close` before `End` is a failure.
+pub trait Source: Endpoint {
+    /// Stops `Data` and `End` until [`resume`](Self::resume).
+    fn pause(&self);
+
+    /// Undoes [`pause`](Self::pause).
+    fn resume(&self);
+
+    /// Whether `End` has been emitted.
+    fn has_ended(&self) -> bool;
+}
+
+/// Something that bytes go to, and that `pipe` takes. It emits `Drain`, `Flushed` and `Close`.
+pub trait Sink: Endpoint {
+    /// Takes all of `data`. False asks the caller to wait for `Drain` before writing more.
+    fn write(&self, data: &[u8]) -> bool;
+
+    /// Says that nothing more will be written.
+    fn end(&self);
+}
+
+impl<S: Sink> From<S> for Box<dyn Sink> {
+    fn from(sink: S) -> Self {
+        Box::new(sink)
+    }
+}
+
+#[track_caller]
+pub(crate) fn listen(
+    endpoint: &(impl Endpoint + ?Sized),
+    events: Events,
+    callback: impl FnMut(Event<'_>) + 'static,
+) -> bool {
+    endpoint.add_listener(events, Rc::new(RefCell::new(callback)))
+}
+
+/// Listens for the first of `events` only.
+#[track_caller]
+pub(crate) fn listen_once(
+    endpoint: &(impl Endpoint + ?Sized),
+    events: Events,
+    callback: impl FnOnce(Event<'_>) + 'static,
+) -> bool {
+    let mut callback = Some(callback);
+    listen(endpoint, events, move |event| {
+        if let Some(callback) = callback.take() {
+            callback(event);
+        }
+    })
+}
+
+/// Gives a [`Source`] its everyday methods, as inherent ones so that users import no trait.
+macro_rules! source_methods {
+    () => {
+        /// Calls `listener` with each piece that arrives. Until there is such a listener, the
+        /// bytes wait. A piece can end anywhere, even inside a character.
+        #[track_caller]
+        pub fn on_data(&self, mut listener: impl FnMut(&[u8]) + 'static) {
+            $crate::stream::endpoint::listen(self, $crate::stream::Events::DATA, move |event| {
+                if let $crate::stream::Event::Data(data) = event {
+                    listener(data);
+                }
+            });
+        }
+
+        /// Calls `listener` with each whole line. A line longer than
+        /// [`MAX_LINE_BYTES`](crate::stream::MAX_LINE_BYTES) closes the source with an error.
+        #[track_caller]
+        pub fn on_line(&self, listener: impl FnMut($crate::stream::Line<'_>) + 'static) {
+            self.on_line_up_to($crate::stream::MAX_LINE_BYTES, listener);
+        }
+
+        /// [`on_line`](Self::on_line) with a limit of your own.
+        #[track_caller]
+        pub fn on_line_up_to(
+            &self,
+            max_bytes: usize,
+            listener: impl FnMut($crate::stream::Line<'_>) + 'static,
+        ) {
+            $crate::stream::lines::on_line(self, max_bytes, listener);
+        }
+
+        /// Like [`on_data`](Self::on_data), as UTF-8 text. A character that is split between
+        /// pieces is kept whole, and invalid bytes become U+FFFD.
+        #[track_caller]
+        pub fn on_text(&self, listener: impl FnMut(&str) + 'static) {
+            $crate::stream::text::on_text(self, listener);
+        }
+
+        /// Calls `listener` after the last byte. With no data listener, this says that the bytes
+        /// are not wanted, and they are discarded.
+        #[track_caller]
+        pub fn on_end(&self, listener: impl FnOnce() + 'static) {
+            $crate::stream::endpoint::listen_once(self, $crate::stream::Events::END, |_| {
+                listener()
+            });
+        }
+
+        /// Stops the data and end events, and so in time the sender, until [`resume`](Self::resume).
+        pub fn pause(&self) {
+            $crate::stream::Source::pause(self);
+        }
+
+        /// Undoes [`pause`](Self::pause).
+        pub fn resume(&self) {
+            $crate::stream::Source::resume(self);
+        }
+
+        /// Writes all the bytes to `destination`, no faster than it takes them, and then ends it.
+        ///
+        /// Resolves to their number once they are flushed. If either end fails, both are torn
+        /// down. The pipe runs whether or not the promise is kept.
+        #[track_caller]
+        pub fn pipe(
+            &self,
+            destination: impl Into<Box<dyn $crate::stream::Sink>>,
+        ) -> $crate::Promise<std::io::Result<u64>> {
+            $crate::stream::pipe::pipe(Box::new(Clone::clone(self)), destination.into())
+        }
+    };
+}
+pub(crate) use source_methods;

@@ -1,0 +1,193 @@
+//! The reading half of a socket.
+//!
+//! A socket reads once each time it is served, into a buffer that all sockets share, and lends
+//! the bytes to its listeners. If more may be waiting it is served again in the next turn, so a
+//! flood from one peer cannot keep the others waiting. Only a read of zero bytes is the end.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::io::{self, Read};
+
+use super::driver::{Link, State, Stream};
+use super::lines::first_line_length;
+use super::output::Ending;
+use super::{Event, Events};
+use crate::{Readiness, TimeSlice};
+
+/// Twice the usual largest message, so that reading one such comes up short and proves the
+/// socket drained.
+const READ_BYTES: usize = 128 * 1024;
+
+/// Stashed bytes are offered this many at a time, which bounds the copying when a protocol takes
+/// one message and puts the rest back.
+const STASH_PIECE_BYTES: usize = 16 * 1024;
+
+thread_local! {
+    static READ_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    /// Bytes that were read but not used. They come before any in the kernel.
+    #[expect(
+        clippy::box_collection,
+        reason = "rarely there, and boxed it takes a quarter of the room"
+    )]
+    stash: Option<Box<VecDeque<u8>>>,
+    /// An event has come, and no read since has shown the transport to be drained.
+    pub readable: bool,
+    /// The end, an error or urgent data is waiting. None of them raises a second event, and a
+    /// read stops short of each, so from now on only `WouldBlock` means drained.
+    more_than_data: bool,
+    pub made_progress: bool,
+    pub paused: bool,
+    pub ended: bool,
+    pub allow_half_open: bool,
+    pub just_connected: bool,
+    pub close_announced: bool,
+}
+
+/// What a socket would do with input.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Appetite {
+    Deliver,
+    Discard,
+    /// Nobody reads, but the peer seems to have gone. One byte tells whether it left any behind.
+    Probe,
+}
+
+impl Input {
+    pub fn remember(&mut self, readiness: Readiness) {
+        self.readable |= readiness.readable;
+        self.more_than_data |= readiness.read_closed || readiness.error || readiness.priority;
+    }
+
+    pub fn expect_last_words(&mut self) {
+        (self.readable, self.more_than_data) = (true, true);
+    }
+
+    pub fn has_some(&self) -> bool {
+        self.readable || self.stash.is_some()
+    }
+
+    /// Puts `bytes` into the stash, behind its first `offset` bytes.
+    pub fn stash(&mut self, offset: usize, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            let stash = self.stash.get_or_insert_default();
+            stash.rotate_left(offset);
+            stash.extend(bytes);
+            stash.rotate_right(offset + bytes.len());
+        }
+    }
+
+    fn stashed(&self) -> usize {
+        self.stash.as_ref().map_or(0, |stash| stash.len())
+    }
+}
+
+impl State {
+    pub fn appetite(&self, wanted: Events) -> Option<Appetite> {
+        let input = &self.input;
+        if input.ended || !matches!(self.link, Link::Open(_)) {
+            None
+        } else if wanted.has(Events::DATA) {
+            (!input.paused).then_some(Appetite::Deliver)
+        } else if self.output.ending != Ending::No || (wanted.has(Events::END) && !input.paused) {
+            Some(Appetite::Discard)
+        } else {
+            (input.more_than_data && input.stash.is_none() && !input.paused)
+                .then_some(Appetite::Probe)
+        }
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(stash) = &mut self.input.stash {
+            let piece = buffer.len().min(STASH_PIECE_BYTES).min(stash.len());
+            stash.read_exact(&mut buffer[..piece])?;
+            self.input.stash.take_if(|stash| stash.is_empty());
+            return Ok(piece);
+        }
+        let Link::Open(transport) = &mut self.link else { return Ok(0) };
+        let count = transport.read(buffer)?;
+        if count < buffer.len() && !self.input.more_than_data && transport.short_read_drains() {
+            self.input.readable = false;
+        }
+        self.input.made_progress = true;
+        Ok(count)
+    }
+}
+
+impl Stream {
+    pub fn read_once(&self) {
+        let mut state = self.state.borrow_mut();
+        let Some(appetite) =
+            state.appetite(self.listeners.wanted()).filter(|_| state.input.has_some())
+        else {
+            return;
+        };
+
+        let mut buffer = READ_BUFFER.take();
+        if buffer.is_empty() {
+            buffer = vec![0; READ_BYTES];
+        }
+        let room = if appetite == Appetite::Probe { 1 } else { READ_BYTES };
+        match (state.read(&mut buffer[..room]), appetite) {
+            (Ok(0), _) => {
+                drop(state);
+                self.reach_end();
+            }
+            (Ok(count), Appetite::Deliver) => {
+                drop(state);
+                self.deliver(&buffer[..count]);
+            }
+            (Ok(count), Appetite::Probe) => state.input.stash(0, &buffer[..count]),
+            (Ok(_), Appetite::Discard) => {}
+            (Err(error), _) => match error.kind() {
+                io::ErrorKind::WouldBlock => state.input.readable = false,
+                io::ErrorKind::Interrupted => {}
+                _ => state.close(Some(error)),
+            },
+        }
+        READ_BUFFER.set(buffer);
+    }
+
+    fn deliver(&self, mut bytes: &[u8]) {
+        let stashed_before = self.state.borrow().input.stashed();
+        let mut slice = TimeSlice::new();
+        loop {
+            let by_line = self.listeners.wanted().has(Events::BY_LINE);
+            let piece;
+            (piece, bytes) =
+                bytes.split_at(if by_line { first_line_length(bytes) } else { bytes.len() });
+            self.emit(Event::Data(piece));
+            if bytes.is_empty() {
+                return;
+            }
+            let mut state = self.state.borrow_mut();
+            let put_back = state.input.stashed() - stashed_before;
+            if put_back > 0
+                || state.appetite(self.listeners.wanted()) != Some(Appetite::Deliver)
+                || slice.is_spent()
+            {
+                return state.input.stash(put_back, bytes);
+            }
+        }
+    }
+
+    fn reach_end(&self) {
+        let mut state = self.state.borrow_mut();
+        // A reset is reported once, and reads give zero after that. But a broken pipe means that
+        // the peer had finished in good order before our write failed.
+        if state.error.as_ref().is_some_and(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            return state.close(None);
+        }
+        state.input.ended = true;
+        drop(state);
+
+        self.emit(Event::End);
+        let mut state = self.state.borrow_mut();
+        if !state.input.allow_half_open {
+            state.end();
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The one byte stream.
+//!
+//! A [`Socket`] is reading, a write queue, back-pressure, timeouts and closing, written once over
+//! any [`Transport`]. Things that only produce or only take bytes, such as an HTTP body, share the
+//! [`Source`] and [`Sink`] traits with it, so that `pipe` and line framing are written once too.
+//!
+//! Most programs need only [`Socket`]. The rest is for writing a protocol or a transport.
+
+#[cfg(feature = "http")]
+pub(crate) mod collect;
+mod deadlines;
+mod driver;
+pub(crate) mod endpoint;
+mod input;
+mod limits;
+pub(crate) mod lines;
+pub(crate) mod listeners;
+mod output;
+pub(crate) mod pipe;
+pub(crate) mod pool;
+mod socket;
+pub(crate) mod text;
+mod transport;
+mod write_queue;
+
+pub use bytes::Bytes;
+pub use endpoint::{Endpoint, Sink, Source};
+pub use limits::Limits;
+pub(crate) use limits::Settings;
+pub use lines::{Line, LineDecoder, MAX_LINE_BYTES};
+pub use listeners::{Event, Events, Listener};
+pub use socket::Socket;
+pub use transport::Transport;
+
+/// `io::Error` is not `Clone`, and listeners are only lent one.
+pub(crate) fn copy_error(error: &std::io::Error) -> std::io::Error {
+    std::io::Error::new(error.kind(), error.to_string())
+}

@@ -1,0 +1,207 @@
+//! The writing half of a socket.
+//!
+//! A write only queues. The queue is sent in one system call when the socket settles: straight
+//! after its own callback, or else at the end of the phase. A chat server that writes twenty lines
+//! to each of its clients in one turn thus makes one call per client, not twenty.
+
+use std::io::{self, IoSlice};
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::Events;
+use super::driver::{Link, State};
+use super::write_queue::WriteQueue;
+use crate::event_loop::state::with_loop;
+
+/// From this size on, copying a buffer costs more than the bookkeeping that avoids the copy.
+const WORTH_NOT_COPYING: usize = 16 * 1024;
+
+/// The most that one system call is offered. A fast reader could otherwise keep it going for as
+/// long as the queue lasts. This much takes well under a millisecond.
+const MAX_SEND_BYTES: usize = 2 * 1024 * 1024;
+const MAX_SEND_PARTS: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Output {
+    /// There while anything is unsent, even if only in the transport's own buffer.
+    pub queue: Option<Box<WriteQueue>>,
+    /// No write has met `WouldBlock` since the last event.
+    pub writable: bool,
+    pub settle_booked: bool,
+    pub owes_drain: bool,
+    pub made_progress: bool,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Ending {
+    #[default]
+    No,
+    /// `end` was called. The peer is told when the queue has gone.
+    Asked,
+    Done,
+}
+
+impl State {
+    #[inline]
+    pub fn queued_bytes(&self) -> usize {
+        self.output.queue.as_ref().map_or(0, |queue| queue.len())
+    }
+
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.output.ending == Ending::No && self.error.is_none() && !self.is_closed()
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.output.queue.is_none() && self.output.ending != Ending::Asked && self.error.is_none()
+    }
+
+    #[inline]
+    pub fn write(&mut self, parts: &[&[u8]]) -> bool {
+        let length = parts.iter().map(|part| part.len()).sum();
+        let Some(has_room) = self.admit(length) else { return false };
+        // A write that fills the queue gains nothing by waiting for others, and whatever the
+        // kernel takes of it now need not be copied.
+        let mut sent = if !has_room && length >= WORTH_NOT_COPYING {
+            self.send(parts).unwrap_or(0)
+        } else {
+            0
+        };
+        let queue = self.output.queue.get_or_insert_with(WriteQueue::from_pool);
+        for part in parts {
+            queue.push_copy(&part[sent.min(part.len())..]);
+            sent = sent.saturating_sub(part.len());
+        }
+        has_room
+    }
+
+    pub fn write_shared(&mut self, bytes: Bytes) -> bool {
+        if bytes.len() < WORTH_NOT_COPYING {
+            return self.write(&[&bytes]);
+        }
+        let Some(has_room) = self.admit(bytes.len()) else { return false };
+        self.output.queue.get_or_insert_with(WriteQueue::from_pool).push_shared(bytes);
+        has_room
+    }
+
+    /// Decides on a write of `length` bytes. `None` refuses it; false means "taken, but now wait".
+    #[inline]
+    fn admit(&mut self, length: usize) -> Option<bool> {
+        if !self.is_writable() {
+            return None;
+        }
+        self.book_settle();
+        let limits = &self.settings.limits;
+        let full = limits.high_water_mark.min(limits.max_backlog);
+        if self.queued_bytes() + length < full {
+            Some(true)
+        } else {
+            self.admit_beyond(full, length)
+        }
+    }
+
+    fn admit_beyond(&mut self, full: usize, length: usize) -> Option<bool> {
+        let turn = with_loop(|state| state.turns)?;
+        let queue = self.output.queue.get_or_insert_with(WriteQueue::from_pool);
+        let total = queue.len() + length;
+        if queue.len() < full.max(1) || queue.burst_turn == turn {
+            (queue.burst_turn, queue.burst_left) = (turn, total);
+        }
+        let max_backlog = self.settings.limits.max_backlog;
+        if total - queue.burst_left > max_backlog {
+            let message = format!(
+                "the peer is not keeping up: its backlog is over the limit of {max_backlog} bytes"
+            );
+            self.close(Some(io::Error::new(io::ErrorKind::OutOfMemory, message)));
+            return None;
+        }
+        self.output.owes_drain = true;
+        Some(false)
+    }
+
+    pub fn end(&mut self) {
+        if self.output.ending == Ending::No {
+            self.output.ending = Ending::Asked;
+            self.book_settle();
+        }
+    }
+
+    /// Offers the queue, and `extra` behind it, in one system call. Returns how much of `extra`
+    /// was taken, or `None` if nothing at all was sent.
+    #[inline]
+    pub fn send(&mut self, extra: &[&[u8]]) -> Option<usize> {
+        let (Link::Open(transport), Some(queue)) = (&mut self.link, &mut self.output.queue) else {
+            return None;
+        };
+        if !self.output.writable || self.error.is_some() {
+            return None;
+        }
+        let mut room = MAX_SEND_BYTES;
+        let mut parts = SmallVec::<[IoSlice<'_>; 8]>::new();
+        for part in queue.slices().chain(extra.iter().copied()).take(MAX_SEND_PARTS) {
+            let length = part.len().min(room);
+            if length > 0 {
+                parts.push(IoSlice::new(&part[..length]));
+                room -= length;
+            }
+        }
+        let result = match self.output.ending {
+            _ if parts.is_empty() => return None,
+            Ending::Asked if MAX_SEND_BYTES - room == queue.len() => transport.write_last(&parts),
+            _ => transport.write(&parts),
+        };
+        drop(parts);
+        match result {
+            Ok(0) => self.note_write_error(io::ErrorKind::WriteZero.into()),
+            Ok(count) => {
+                self.output.made_progress = true;
+                return Some(queue.consume(count));
+            }
+            Err(error) => self.note_write_error(error),
+        }
+        None
+    }
+
+    /// Sends what it can and, when all has gone, lets go of the queue and passes on the end.
+    #[inline]
+    pub fn flush(&mut self) {
+        self.send(&[]);
+        if self.queued_bytes() > 0 || !self.output.writable || self.error.is_some() {
+            return;
+        }
+        let Link::Open(transport) = &mut self.link else { return };
+        let ending = self.output.ending == Ending::Asked;
+        match transport.flush().and_then(|()| if ending { transport.shutdown() } else { Ok(()) }) {
+            Ok(()) => {
+                if let Some(queue) = self.output.queue.take() {
+                    queue.return_to_pool();
+                }
+                if ending {
+                    self.output.ending = Ending::Done;
+                }
+            }
+            Err(error) => {
+                self.output.queue.get_or_insert_with(WriteQueue::from_pool);
+                self.note_write_error(error);
+            }
+        }
+    }
+
+    fn note_write_error(&mut self, error: io::Error) {
+        match error.kind() {
+            io::ErrorKind::WouldBlock => self.output.writable = false,
+            io::ErrorKind::Interrupted => {}
+            _ => self.fail(error),
+        }
+    }
+
+    /// Whether there is more to send or to announce that no event will remind us of.
+    pub fn has_output_work(&self, wanted: Events) -> bool {
+        match self.output.queue {
+            Some(_) => self.output.writable,
+            None => (self.output.owes_drain || wanted.has(Events::FLUSHED)) && self.is_flushed(),
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The handle that users hold. Every method only changes state; `driver` does the work.
+
+use std::any::Any;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::driver::{Link, State, Stream};
+use super::endpoint::{listen, listen_once, source_methods};
+use super::write_queue::WriteQueue;
+use super::{Endpoint, Event, Events, Limits, Listener, Settings, Sink, Source, Transport};
+use crate::Watcher;
+
+/// A two-way stream of bytes, such as a TCP connection.
+///
+/// The loop owns the socket, and this is a handle to it: copy it freely. Dropping it does
+/// nothing, and once the socket has closed, so do its methods. No listener runs inside a method.
+///
+/// Events come in this order: connect; any number of data, drain and timeout; at most one end;
+/// and exactly one close. A panic in a listener closes the socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Socket(pub(super) Watcher);
+
+/// # Reading
+impl Socket {
+    source_methods!();
+
+    /// Puts `data` back, to arrive again before anything else. A protocol that has been given
+    /// more than it can use yet does this, and pauses until it can.
+    pub fn unshift(&self, data: impl AsRef<[u8]>) {
+        let data = data.as_ref();
+        self.change(|state| state.input.stash(0, data));
+    }
+
+    /// Whether the peer's end leaves this side open for writing. By default it ends this side too.
+    pub fn set_allow_half_open(&self, allow: bool) {
+        self.change(|state| state.input.allow_half_open = allow);
+    }
+}
+
+/// # Writing
+impl Socket {
+    /// Queues `data`, all of it. Returns false when it is time to wait for
+    /// [`on_drain`](Self::on_drain), and when the socket has ended or closed, which drops the data.
+    #[inline]
+    pub fn write(&self, data: impl AsRef<[u8]>) -> bool {
+        self.write_parts(&[data.as_ref()])
+    }
+
+    /// [`write`](Self::write) for several pieces at once, such as a header and a payload.
+    #[inline]
+    pub fn write_parts(&self, parts: &[&[u8]]) -> bool {
+        self.with_state(|state| state.write(parts)).unwrap_or(false)
+    }
+
+    /// [`write`](Self::write) without a copy, for a large `Vec` or `String`, or for [`Bytes`] that
+    /// many sockets share.
+    pub fn write_shared(&self, data: impl Into<Bytes>) -> bool {
+        let data = data.into();
+        self.with_state(|state| state.write_shared(data)).unwrap_or(false)
+    }
+
+    /// Writes what `fill` puts into an empty buffer, which is reused, so nothing is allocated.
+    pub fn write_with(&self, fill: impl FnOnce(&mut Vec<u8>)) -> bool {
+        WriteQueue::with_scratch(|buffer| {
+            fill(buffer);
+            self.write(buffer)
+        })
+    }
+
+    /// How many written bytes the system has yet to take.
+    pub fn queued_bytes(&self) -> usize {
+        self.with_state(|state| state.queued_bytes()).unwrap_or(0)
+    }
+
+    /// Whether a write would be taken: the socket has not ended, failed or closed.
+    pub fn is_writable(&self) -> bool {
+        self.with_state(|state| state.is_writable()).unwrap_or(false)
+    }
+
+    /// Calls `listener` whenever the queue has emptied after a write returned false.
+    #[track_caller]
+    pub fn on_drain(&self, mut listener: impl FnMut() + 'static) {
+        listen(self, Events::DRAIN, move |_| listener());
+    }
+
+    /// Calls `listener` once, when the queue is next empty. Never, if bytes are lost first.
+    #[track_caller]
+    pub fn on_flushed(&self, listener: impl FnOnce() + 'static) {
+        listen_once(self, Events::FLUSHED, |_| listener());
+    }
+
+    /// Sends every queued byte and then the end of the stream. Reading goes on, and the socket
+    /// closes when the peer has ended too. With no data listener, input is now discarded, and the
+    /// peer has [`Limits::linger`] to finish.
+    pub fn end(&self) {
+        self.with_state(State::end);
+    }
+}
+
+/// # Life and death
+impl Socket {
+    /// Makes a socket of any transport.
+    #[track_caller]
+    pub fn new(transport: impl Transport) -> Self {
+        Self::with_settings(Box::new(transport), Rc::default())
+    }
+
+    /// A socket that takes writes and listeners now, and gets its transport through
+    /// [`attach`](Self::attach) later.
+    #[track_caller]
+    pub fn connecting() -> Self {
+        Stream::create(Rc::default())
+    }
+
+    /// Gives a [`connecting`](Self::connecting) socket its transport, and raises the connect event.
+    /// Any other socket drops it.
+    pub fn attach(&self, transport: Box<dyn Transport>) {
+        self.change(|state| {
+            let connecting = matches!(state.link, Link::Connecting);
+            state.input.just_connected |= connecting;
+            state.input.made_progress |= connecting;
+            state.open(transport);
+        });
+    }
+
+    #[track_caller]
+    pub(crate) fn with_settings(transport: Box<dyn Transport>, settings: Rc<Settings>) -> Self {
+        let socket = Stream::create(settings);
+        socket.with_state(|state| state.open(transport));
+        socket
+    }
+
+    /// Calls `listener` when an outgoing connection has been made. A failure is a close instead.
+    #[track_caller]
+    pub fn on_connect(&self, listener: impl FnOnce() + 'static) {
+        listen_once(self, Events::CONNECT, |_| listener());
+    }
+
+    /// Calls `listener` when the socket has closed, with the error if there was one.
+    #[track_caller]
+    pub fn on_close(&self, listener: impl FnOnce(Option<&io::Error>) + 'static) {
+        listen_once(self, Events::CLOSE, |event| {
+            if let Event::Close(error) = event {
+                listener(error);
+            }
+        });
+    }
+
+    /// Raises the timeout event whenever no byte has moved either way for `limit`. With no
+    /// listener for it, the socket closes with an error instead. Zero turns it off.
+    pub fn set_timeout(&self, limit: Duration) {
+        self.set_timeout_exactly(if limit.is_zero() { Duration::MAX } else { limit });
+    }
+
+    /// [`set_timeout`](Self::set_timeout) for a computed limit, where zero means that time is up.
+    /// Even then, the socket gets one more look first.
+    pub fn set_timeout_exactly(&self, limit: Duration) {
+        self.with_state(|state| state.set_idle_limit(limit));
+    }
+
+    /// Calls `listener` when the time given to [`set_timeout`](Self::set_timeout) has passed. What
+    /// to do about it is then up to the listener: the socket stays open.
+    #[track_caller]
+    pub fn on_timeout(&self, mut listener: impl FnMut() + 'static) {
+        listen(self, Events::TIMEOUT, move |_| listener());
+    }
+
+    /// Closes the socket now. Queued bytes that the system will not take at once are lost.
+    pub fn destroy(&self) {
+        self.with_state(|state| state.destroy(None));
+    }
+
+    /// Closes the socket now, so that the peer sees an error and not an end.
+    pub fn reset(&self) {
+        self.with_state(|state| {
+            if let Link::Open(transport) = &mut state.link {
+                transport.reset();
+            }
+            state.destroy(None);
+        });
+    }
+
+    /// Whether the socket has closed. Its close event may be yet to come.
+    pub fn is_closed(&self) -> bool {
+        self.with_state(|state| state.is_closed()).unwrap_or(true)
+    }
+
+    /// Lets the loop end while this socket is open, once its queued bytes are sent.
+    pub fn unref(&self) -> Self {
+        Self(self.0.unref())
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        Self(self.0.reref())
+    }
+}
+
+/// # Addresses, limits and protocols
+impl Socket {
+    /// The peer's address, from when the socket is connected until its close listeners have run.
+    pub fn peer_addr(&self) -> Option<SocketAddr> {
+        self.with_state(|state| match &state.link {
+            Link::Connecting => None,
+            Link::Open(transport) => transport.peer_addr(),
+            Link::Closed(peer) => peer.as_deref().copied(),
+        })?
+    }
+
+    /// This end's address, while the socket is open.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.with_transport(|transport| transport.local_addr())?
+    }
+
+    /// This socket's limits.
+    pub fn limits(&self) -> Limits {
+        self.with_state(|state| state.settings.limits).unwrap_or_default()
+    }
+
+    /// Replaces this socket's limits.
+    pub fn set_limits(&self, limits: Limits) {
+        self.change(|state| Rc::make_mut(&mut state.settings).limits = limits);
+    }
+
+    /// Sets [`Limits::max_backlog`] alone.
+    pub fn set_max_backlog(&self, bytes: usize) {
+        self.set_limits(Limits { max_backlog: bytes, ..self.limits() });
+    }
+
+    /// Drops all the listeners, to hand the socket to another protocol. Input waits for new ones.
+    pub fn remove_listeners(&self) {
+        self.remove_listeners_if(|_| true);
+    }
+
+    /// Drops the listeners of type `L`.
+    pub fn remove_listener<L: Listener>(&self) {
+        self.remove_listeners_if(|listener| (listener as &dyn Any).is::<L>());
+    }
+
+    /// The first listener of type `L`. This is how a protocol finds its state from a socket.
+    pub fn listener<L: Listener>(&self) -> Option<Rc<L>> {
+        self.0.get::<Stream>()?.listeners.find()
+    }
+
+    pub(crate) fn replace_settings(&self, settings: Rc<Settings>) {
+        self.change(|state| state.settings = settings);
+    }
+
+    pub(crate) fn with_transport<R>(
+        &self,
+        action: impl FnOnce(&mut dyn Transport) -> R,
+    ) -> Option<R> {
+        self.with_state(|state| match &mut state.link {
+            Link::Open(transport) => Some(action(&mut **transport)),
+            _ => None,
+        })?
+    }
+
+    fn remove_listeners_if(&self, unwanted: impl Fn(&dyn Listener) -> bool) {
+        self.0.get::<Stream>().inspect(|stream| stream.listeners.remove_if(unwanted));
+        self.change(|_| {});
+    }
+
+    #[inline]
+    fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
+        self.0.get::<Stream>().map(|stream| action(&mut stream.state.borrow_mut()))
+    }
+
+    /// For a change that may give the socket something to do.
+    fn change(&self, action: impl FnOnce(&mut State)) {
+        self.with_state(|state| {
+            action(state);
+            state.book_settle();
+        });
+    }
+}
+
+impl Endpoint for Socket {
+    fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
+        let stream =
+            self.0.get::<Stream>().filter(|stream| !stream.state.borrow().input.close_announced);
+        let Some(stream) = stream else { return false };
+        stream.listeners.add(events, listener);
+        stream.state.borrow_mut().book_settle();
+        true
+    }
+
+    fn abort(&self, error: io::Error) {
+        self.with_state(|state| state.destroy(Some(error)));
+    }
+}
+
+impl Source for Socket {
+    fn pause(&self) {
+        self.with_state(|state| state.input.paused = true);
+    }
+
+    fn resume(&self) {
+        self.change(|state| state.input.paused = false);
+    }
+
+    fn has_ended(&self) -> bool {
+        self.with_state(|state| state.input.ended).unwrap_or(false)
+    }
+}
+
+impl Sink for Socket {
+    fn write(&self, data: &[u8]) -> bool {
+        Socket::write(self, data)
+    }
+
+    fn end(&self) {
+        Socket::end(self);
+    }
+}
+
+impl From<&Socket> for Box<dyn Sink> {
+    fn from(socket: &Socket) -> Self {
+        Box::new(*socket)
+    }
+}

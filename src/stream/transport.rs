@@ -1,0 +1,62 @@
+//! What lies under a socket: anything that moves bytes without blocking.
+
+use std::any::Any;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+
+use crate::Watcher;
+
+/// A carrier of bytes, for [`Socket::new`](super::Socket::new).
+///
+/// No method may block or call the socket. After `WouldBlock` the socket waits for an event from
+/// a source registered in [`open`](Self::open).
+pub trait Transport: Any {
+    /// Registers whatever will raise events, for both reading and writing.
+    fn open(&mut self, watcher: Watcher) -> io::Result<()>;
+
+    /// Deregisters it again. The transport is dropped next.
+    fn close(&mut self, watcher: Watcher);
+
+    /// Reads some bytes. Zero means that the peer has finished.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
+
+    /// Writes some of `parts`, which are not empty.
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize>;
+
+    /// [`write`](Self::write), knowing that [`shutdown`](Self::shutdown) follows these bytes.
+    fn write_last(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.write(parts)
+    }
+
+    /// Passes on what the transport itself has buffered. `WouldBlock` until all of it has gone.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Tells the peer that nothing more will be written. Called again after `WouldBlock`.
+    fn shutdown(&mut self) -> io::Result<()>;
+
+    /// Makes the coming close look like a failure to the peer, where the transport can.
+    fn reset(&mut self) {}
+
+    /// The error that an event has announced.
+    fn take_error(&mut self) -> Option<io::Error> {
+        None
+    }
+
+    /// Whether a read that does not fill its buffer proves that nothing more is waiting. That
+    /// saves the call that would end in `WouldBlock`.
+    fn short_read_drains(&self) -> bool {
+        false
+    }
+
+    /// The address of the other end, if it has one.
+    fn peer_addr(&self) -> Option<SocketAddr> {
+        None
+    }
+
+    /// The address of this end, if it has one.
+    fn local_addr(&self) -> Option<SocketAddr> {
+        None
+    }
+}

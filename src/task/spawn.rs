@@ -1,0 +1,158 @@
+//! Tasks: futures that the loop polls.
+//!
+//! A task is an unreferenced watcher, so the loop owns it but does not stay alive for it. Waking
+//! queues a poll as a microtask. Microtasks can starve the loop, and `async` code must not, so two
+//! kinds of wake-up wait for the next turn: one during the task's own poll, which is how a future
+//! yields, and any past the turn's budget.
+
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
+
+use super::promise::{Promise, poll_unless_abandoned, unreferenced_promise};
+use crate::event_loop::inbox::Inbox;
+use crate::event_loop::scope::{Callback, Origin};
+use crate::event_loop::state::{with_loop, with_loop_or_panic};
+use crate::event_loop::table::Key;
+use crate::event_loop::ticks::try_queue_microtask;
+use crate::event_loop::watcher::CloseOnDrop;
+use crate::{Watch, Watcher};
+
+/// Enough for a turn's worth of requests, and about a millisecond of tasks that wake each other.
+const POLLS_PER_TURN: u32 = 4096;
+
+thread_local! {
+    /// A turn's number, and how many polls it has queued.
+    static BUDGET: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
+}
+
+/// Runs `future` on this loop, starting after the current callback. It need not be `Send`.
+///
+/// The task runs to its end whether or not the promise is kept. A task that is only waiting does
+/// not keep the loop alive; the timer or socket that it waits for does. If it panics, its promise
+/// is abandoned.
+///
+/// ```
+/// # use std::time::Duration;
+/// # tidewheel::run(|| {
+/// tidewheel::spawn(async {
+///     tidewheel::sleep(Duration::from_millis(1)).await;
+///     "rested"
+/// })
+/// .then(|word| println!("{word}"));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn spawn<T: 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
+    let (promise, resolver) = unreferenced_promise();
+    spawn_at(Location::caller(), async move { resolver.resolve(future.await) });
+    promise
+}
+
+/// Starts a task whose result nobody wants. A panic in it is blamed on `origin`.
+#[track_caller]
+pub(crate) fn spawn_at(origin: Origin, future: impl Future<Output = ()> + 'static) -> Watcher {
+    let task = Rc::new(Task { work: RefCell::new(None), stage: Cell::new(Stage::Waiting), origin });
+    let watcher = Watcher::new(Rc::clone(&task)).unref();
+    let inbox = with_loop_or_panic(|state| Arc::clone(&state.mail.inbox));
+    let waker = Waker::from(Arc::new(TaskWaker { task: watcher.0, inbox, origin }));
+    task.work.replace(Some(Work { future: Box::pin(future), waker, _close: CloseOnDrop(watcher) }));
+    task.wake(watcher);
+    watcher
+}
+
+struct Task {
+    /// `None` during a poll, and for good once the task has ended.
+    work: RefCell<Option<Work>>,
+    stage: Cell<Stage>,
+    origin: Origin,
+}
+
+struct Work {
+    future: Pin<Box<dyn Future<Output = ()>>>,
+    waker: Waker,
+    /// Ends the watcher however the future ends, by a panic too.
+    _close: CloseOnDrop,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    Queued,
+    Polling,
+}
+
+impl Task {
+    fn wake(self: Rc<Self>, watcher: Watcher) {
+        match self.stage.replace(Stage::Queued) {
+            Stage::Queued => {}
+            Stage::Waiting if take_from_budget() => {
+                try_queue_microtask(Callback {
+                    origin: self.origin,
+                    run: Box::new(move || self.poll()),
+                });
+            }
+            Stage::Waiting | Stage::Polling => watcher.run_again(),
+        }
+    }
+
+    fn poll(&self) {
+        let Some(mut work) = self.work.take() else { return };
+        self.stage.set(Stage::Polling);
+        if poll_unless_abandoned(work.future.as_mut(), &work.waker) == Some(Poll::Pending) {
+            self.work.replace(Some(work));
+            if self.stage.get() == Stage::Polling {
+                self.stage.set(Stage::Waiting);
+            }
+        }
+    }
+}
+
+impl Watch for Task {
+    fn on_run_again(&self, _: Watcher) {
+        crate::callback_scope(self.origin, || self.poll());
+    }
+}
+
+fn take_from_budget() -> bool {
+    let turn = with_loop(|state| state.turns).unwrap_or(0);
+    let spent = match BUDGET.get() {
+        (counted_turn, spent) if counted_turn == turn => spent,
+        _ => 0,
+    };
+    BUDGET.set((turn, spent.saturating_add(1)));
+    spent < POLLS_PER_TURN
+}
+
+/// A `Waker` may travel to any thread, so it holds the task's key and the way back to its loop.
+struct TaskWaker {
+    task: Key,
+    inbox: Arc<Inbox>,
+    origin: Origin,
+}
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let key = self.task;
+        let wake = move || {
+            let watcher = Watcher(key, PhantomData);
+            if let Some(task) = watcher.get::<Task>() {
+                task.wake(watcher);
+            }
+        };
+        if self.inbox.is_this_threads() {
+            wake();
+        } else {
+            // If the loop has gone, so has the task.
+            let _ = self.inbox.post(self.origin, wake);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Timers: run a callback after a delay, repeatedly, at an instant or at a date.
+//!
+//! A timer never fires early. Timers fire by deadline, and then in the order they were made, even
+//! when a stall has left many overdue. Any duration is legal.
+
+pub(crate) mod clock;
+pub(crate) mod schedule;
+mod wheel;
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::event_loop::NotSend;
+use crate::event_loop::scope::callback_scope;
+use crate::event_loop::state::{with_loop, with_loop_or_panic};
+use crate::event_loop::table::Key;
+use clock::{Nanos, nanos};
+use schedule::{Kind, since_1970};
+
+/// The time on the loop's clock, freshly read. Unlike [`Instant::now`], it follows a virtual clock.
+pub fn now() -> Instant {
+    with_loop(|state| state.timers.clock.instant()).unwrap_or_else(Instant::now)
+}
+
+/// [`now`] in the compact form that per-connection state can afford.
+#[cfg(feature = "net")]
+#[inline]
+pub(crate) fn now_nanos() -> Nanos {
+    with_loop_or_panic(|state| state.timers.clock.read())
+}
+
+/// Runs `callback` once, when `delay` has passed.
+#[track_caller]
+pub fn set_timeout(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
+    add(Kind::Timeout, nanos(delay), once(callback))
+}
+
+/// Runs `callback` once, at `instant`, or in the next turn if that has passed.
+#[track_caller]
+pub fn set_timeout_at(instant: Instant, callback: impl FnOnce() + 'static) -> Timer {
+    let moment = with_loop_or_panic(|state| state.timers.clock.moment_of(instant));
+    add(Kind::Instant, moment, once(callback))
+}
+
+/// Runs `callback` once, when the wall clock reaches `date`. If the system's clock is set in the
+/// meantime, the timer follows it within a second.
+#[track_caller]
+pub fn set_timeout_at_date(date: SystemTime, callback: impl FnOnce() + 'static) -> Timer {
+    add(Kind::Date, since_1970(date), once(callback))
+}
+
+/// Runs `callback` every `period`, until it is cancelled or panics.
+///
+/// Tick *n* is due at *start* + *n* × `period`, so lateness does not add up, and ticks missed in a
+/// stall are skipped. A zero period runs once in every turn.
+///
+/// ```
+/// # use std::time::Duration;
+/// # tidewheel::run(|| {
+/// let mut ticks = 0;
+/// tidewheel::set_interval(Duration::from_millis(2), move |timer| {
+///     ticks += 1;
+///     if ticks == 3 {
+///         timer.cancel();
+///     }
+/// });
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn set_interval(period: Duration, callback: impl FnMut(Timer) + 'static) -> Timer {
+    add(Kind::Interval, nanos(period), callback)
+}
+
+/// A handle to a timer, which keeps the loop alive. Dropping the handle does nothing, and once
+/// the timer has fired or been cancelled, so do its methods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Timer(Key, NotSend);
+
+impl Timer {
+    /// Stops the timer and drops its callback.
+    #[inline]
+    pub fn cancel(&self) {
+        drop(with_loop(|state| state.timers.remove(self.0)));
+    }
+
+    /// Starts the delay or period again from now. A timer for an instant or a date is unchanged.
+    #[inline]
+    pub fn refresh(&self) {
+        with_loop(|state| state.timers.refresh(self.0));
+    }
+
+    /// Lets the loop end without waiting for this timer. It still fires if the loop lives that long.
+    pub fn unref(&self) -> Self {
+        with_loop(|state| state.timers.set_referenced(self.0, false));
+        *self
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        with_loop(|state| state.timers.set_referenced(self.0, true));
+        *self
+    }
+}
+
+/// Lets timeouts and intervals share one kind of callback.
+fn once(callback: impl FnOnce()) -> impl FnMut(Timer) {
+    let mut callback = Some(callback);
+    move |_| {
+        if let Some(callback) = callback.take() {
+            callback();
+        }
+    }
+}
+
+#[track_caller]
+fn add(kind: Kind, time: Nanos, callback: impl FnMut(Timer) + 'static) -> Timer {
+    let (origin, callback) = (Location::caller(), Box::new(callback));
+    Timer(with_loop_or_panic(|state| state.timers.add(kind, time, origin, callback)), PhantomData)
+}
+
+/// The timers phase.
+pub(crate) fn run_due() {
+    with_loop_or_panic(|state| state.timers.collect_due());
+    while let Some((key, origin, mut callback, kind)) =
+        with_loop_or_panic(|state| state.timers.begin_next())
+    {
+        let timer = Timer(key, PhantomData);
+        // The callback is dropped inside the scope, however it ends, since dropping is user code.
+        let finished = callback_scope(origin, move || {
+            callback(timer);
+            if kind == Kind::Interval {
+                drop(with_loop_or_panic(|state| state.timers.repeat(key, callback)));
+            }
+        });
+        if !finished {
+            timer.cancel();
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! When each kind of timer is due: the wheel, the clock and the calendar put together.
+//!
+//! Timers for a date cannot wait in the wheel, because the wall clock may be set while they do.
+//! They wait in date order beside it, and enter the wheel when the wall clock has reached them.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use super::Timer;
+use super::clock::{Clock, NEVER, Nanos, nanos};
+use super::wheel::Wheel;
+use crate::event_loop::scope::Origin;
+use crate::event_loop::table::{Key, set_referenced};
+
+/// How often the loop looks at the wall clock while a timer waits for a date.
+const WALL_CLOCK_CHECK: Nanos = 1_000_000_000;
+
+pub(super) type TimerCallback = Box<dyn FnMut(Timer)>;
+
+/// What a timer's `time` means.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A delay.
+    Timeout,
+    /// A period.
+    Interval,
+    /// A moment on the loop's clock.
+    Instant,
+    /// Nanoseconds since 1970.
+    Date,
+}
+
+pub(super) struct Entry {
+    /// `None` while it runs.
+    callback: Option<TimerCallback>,
+    origin: Origin,
+    time: Nanos,
+    kind: Kind,
+    referenced: bool,
+}
+
+pub(crate) struct Timers {
+    pub clock: Clock,
+    wheel: Wheel<Entry>,
+    dates: BTreeSet<(Nanos, Key)>,
+    pub referenced: usize,
+}
+
+pub(super) fn since_1970(date: SystemTime) -> Nanos {
+    date.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanos)
+}
+
+impl Timers {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, wheel: Wheel::new(), dates: BTreeSet::new(), referenced: 0 }
+    }
+
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        kind: Kind,
+        time: Nanos,
+        origin: Origin,
+        callback: TimerCallback,
+    ) -> Key {
+        let entry = Entry { callback: Some(callback), origin, time, kind, referenced: true };
+        let key = self.wheel.insert(entry);
+        self.referenced += 1;
+        match kind {
+            Kind::Timeout | Kind::Interval => {
+                self.wheel.schedule(key, self.clock.read().saturating_add(time))
+            }
+            Kind::Instant => self.wheel.schedule(key, time),
+            Kind::Date => drop(self.dates.insert((time, key))),
+        }
+        key
+    }
+
+    /// Returns the entry, since its callback must be dropped outside the loop's borrow.
+    #[inline]
+    pub(super) fn remove(&mut self, key: Key) -> Option<Entry> {
+        let entry = self.wheel.remove(key)?;
+        self.referenced -= usize::from(entry.referenced);
+        if entry.kind == Kind::Date {
+            self.dates.remove(&(entry.time, key));
+        }
+        Some(entry)
+    }
+
+    #[inline]
+    pub(super) fn refresh(&mut self, key: Key) {
+        if let Some(&mut Entry { kind: Kind::Timeout | Kind::Interval, time, .. }) =
+            self.wheel.get_mut(key)
+        {
+            self.wheel.schedule(key, self.clock.read().saturating_add(time));
+        }
+    }
+
+    pub(super) fn set_referenced(&mut self, key: Key, referenced: bool) {
+        if let Some(entry) = self.wheel.get_mut(key) {
+            set_referenced(&mut entry.referenced, &mut self.referenced, referenced);
+        }
+    }
+
+    /// Fixes the batch that [`begin_next`](Self::begin_next) hands out.
+    pub(super) fn collect_due(&mut self) {
+        if self.wheel.is_empty() {
+            return;
+        }
+        let now = self.clock.read();
+        if !self.dates.is_empty() {
+            let today = since_1970(self.clock.date());
+            while let Some(&(date, key)) = self.dates.first().filter(|(date, _)| *date <= today) {
+                self.dates.pop_first();
+                self.wheel.schedule(key, now.saturating_sub(today - date));
+            }
+        }
+        self.wheel.expire(now);
+    }
+
+    /// Takes out the callback of the next due timer. Only an interval's entry stays behind.
+    #[inline]
+    pub(super) fn begin_next(&mut self) -> Option<(Key, Origin, TimerCallback, Kind)> {
+        let key = self.wheel.pop_due()?;
+        let entry = self.wheel.get_mut(key)?;
+        let next = (key, entry.origin, entry.callback.take()?, entry.kind);
+        if entry.kind != Kind::Interval {
+            self.remove(key);
+        }
+        Some(next)
+    }
+
+    /// Puts an interval's callback back for the next tick, or returns it if it was cancelled.
+    pub(super) fn repeat(&mut self, key: Key, callback: TimerCallback) -> Option<TimerCallback> {
+        let Some(entry) = self.wheel.get_mut(key) else { return Some(callback) };
+        entry.callback = Some(callback);
+        let period = entry.time;
+        // If it is not parked, the callback refreshed it, and that began a new grid.
+        if let Some((last_tick, true)) = self.wheel.status(key) {
+            let now = self.clock.read();
+            let since_grid_point = (now - last_tick).checked_rem(period).unwrap_or(0);
+            self.wheel.schedule(key, (now - since_grid_point).saturating_add(period));
+        }
+        None
+    }
+
+    /// How long the loop may sleep before it must look at the timers again.
+    pub fn time_until_next(&mut self) -> Option<Duration> {
+        let mut wait = match self.wheel.next_deadline() {
+            NEVER => NEVER,
+            deadline => deadline.saturating_sub(self.clock.read()),
+        };
+        if let Some((date, _)) = self.dates.first().filter(|(date, _)| *date != NEVER) {
+            wait = wait.min(date.saturating_sub(since_1970(self.clock.date())));
+            if !self.clock.is_virtual() {
+                wait = wait.min(WALL_CLOCK_CHECK);
+            }
+        }
+        (wait != NEVER).then(|| Duration::from_nanos(wait))
+    }
+
+    pub fn can_skip_ahead(&mut self) -> bool {
+        self.clock.is_virtual() && self.time_until_next().is_some()
+    }
+
+    /// Moves the virtual clock until a timer is due, but by no more than `limit`.
+    pub fn skip_ahead(&mut self, limit: Option<Duration>) {
+        let mut left = limit.unwrap_or(Duration::MAX);
+        // The wheel's first guess may belong to a timer that has been cancelled or postponed.
+        while !left.is_zero()
+            && !self.wheel.has_due()
+            && let Some(wait) = self.time_until_next()
+        {
+            self.clock.advance(wait.min(left));
+            left = left.saturating_sub(wait);
+            self.collect_due();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.wheel.is_empty()
+    }
+
+    pub fn release_spare_memory(&mut self) {
+        self.wheel.release_spare_memory();
+    }
+}
