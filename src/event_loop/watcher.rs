@@ -98,7 +98,7 @@ impl Watcher {
     }
 
     /// The object, if it is a `T` and its close phase has not passed.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: Watch>(&self) -> Option<Rc<T>> {
         let object: Rc<dyn Any> =
             with_loop(|state| Some(Rc::clone(&state.watchers.table.get_mut(self.0)?.object)))??;

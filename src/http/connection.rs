@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::exchange::Exchange;
-use super::h1::{HeadReader, Malformed};
+use super::h1::{HeadReader, Malformed, RequestHead};
 use super::outgoing::{Queue, Stage};
 use super::server::Service;
 use crate::net::Socket;
@@ -90,7 +90,7 @@ impl Connection {
             return;
         }
         let mut current = self.exchange.take();
-        let mut slice = TimeSlice::new();
+        let (mut spare, mut slice) = (None, TimeSlice::new());
         loop {
             if let Some(exchange) = &current {
                 exchange.attended.set(true);
@@ -100,17 +100,15 @@ impl Connection {
                 if !exchange.leaves_connection_usable() {
                     return self.finish(exchange, input);
                 }
+                spare = current.take();
             }
-            if let Some(exchange) = current.take() {
-                self.service.recycle(exchange);
-                if !input.is_empty() && slice.is_spent() {
-                    break;
-                }
-            }
-            if input.is_empty() {
+            if input.is_empty() || (spare.is_some() && slice.is_spent()) {
                 break;
             }
-            current = self.read_head(&mut input);
+            current = self.read_head(&mut input, spare.take());
+        }
+        if let Some(exchange) = spare {
+            self.service.recycle(exchange);
         }
 
         if current.is_none() && input.is_empty() && self.peer_ended.get() {
@@ -123,12 +121,23 @@ impl Connection {
 
     /// Reads a head and, if it is whole, starts its exchange.
     #[inline]
-    fn read_head(&self, input: &mut &[u8]) -> Option<Rc<Exchange>> {
-        let mut exchange = self.service.spare_exchange(self.socket);
+    fn read_head(&self, input: &mut &[u8], spare: Option<Rc<Exchange>>) -> Option<Rc<Exchange>> {
+        let spare = spare.filter(|exchange| Rc::strong_count(exchange) == 1);
+        let mut exchange = spare.unwrap_or_else(|| self.service.spare_exchange(self.socket));
         let unshared = Rc::get_mut(&mut exchange).expect("a spare exchange has no other owner");
-        let (mut partial, mut fresh) = (self.partial_head.take(), HeadReader::default());
-        let reader = partial.as_mut().map_or(&mut fresh, |partial| &mut partial.reader);
-        match reader.read_request(input, self.service.limits().head, &mut unshared.head) {
+        let limits = self.service.limits().head;
+        let read = match self.partial_head.take() {
+            Some(partial) => self.continue_head(partial, input, &mut unshared.head),
+            None => {
+                let mut reader = HeadReader::default();
+                let read = reader.read_request(input, limits, &mut unshared.head);
+                if read == Ok(false) {
+                    self.partial_head.set(Some(Box::new(PartialHead { reader, began: now() })));
+                }
+                read
+            }
+        };
+        match read {
             Ok(true) => {
                 unshared.begin(self.socket);
                 self.service.dispatch(&exchange);
@@ -136,13 +145,22 @@ impl Connection {
             }
             Ok(false) => {
                 self.service.recycle(exchange);
-                self.partial_head.set(
-                    partial.or_else(|| Some(Box::new(PartialHead { reader: fresh, began: now() }))),
-                );
                 None
             }
             Err(malformed) => Some(self.refusal(malformed.status(), malformed.into())),
         }
+    }
+
+    #[cold]
+    fn continue_head(
+        &self,
+        mut partial: Box<PartialHead>,
+        input: &mut &[u8],
+        head: &mut RequestHead,
+    ) -> Result<bool, Malformed> {
+        let read = partial.reader.read_request(input, self.service.limits().head, head);
+        self.partial_head.set((read == Ok(false)).then_some(partial));
+        read
     }
 
     /// An exchange without a request, which only says what was wrong and ends the connection.

@@ -21,6 +21,7 @@ pub(super) struct Incoming {
     pub owes_continue: Cell<bool>,
     pub trailers: OnceCell<Box<Fields>>,
     decoder: RefCell<BodyDecoder>,
+    complete: Cell<bool>,
     discarded: Cell<u64>,
     error: Cell<Option<io::Error>>,
 }
@@ -43,6 +44,7 @@ impl Default for Incoming {
             owes_continue: Cell::new(false),
             trailers: OnceCell::new(),
             decoder: RefCell::new(BodyDecoder::new(Framing::default())),
+            complete: Cell::new(true),
             discarded: Cell::new(0),
             error: Cell::new(None),
         }
@@ -57,6 +59,7 @@ impl Incoming {
         self.owes_continue.set(head.expects_continue());
         self.trailers.take();
         *self.decoder.get_mut() = BodyDecoder::new(head.framing());
+        self.complete.set(self.decoder.get_mut().is_done());
         self.discarded.set(0);
     }
 
@@ -68,7 +71,7 @@ impl Incoming {
     /// Whether its last byte has been taken off the connection.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.decoder.borrow().is_done()
+        self.complete.get()
     }
 
     #[inline]
@@ -120,7 +123,7 @@ impl Exchange {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_body(&self, input: &mut &[u8], slice: &mut TimeSlice) {
         let incoming = &self.incoming;
         while self.wants_body() {
@@ -143,6 +146,7 @@ impl Exchange {
         }
     }
 
+    #[cold]
     pub fn abandon_body(&self, error: io::Error) {
         if self.incoming.stage.get() == Stage::Open {
             self.incoming.stage.set(Stage::Failing);
@@ -160,9 +164,16 @@ impl Exchange {
             && self.incoming.discarded.get() <= self.shared.limits.get().max_unwanted_body
     }
 
+    #[inline(never)]
     fn read_piece(&self, input: &mut &[u8]) {
         let (incoming, available) = (&self.incoming, input.len());
-        let decoded = incoming.decoder.borrow_mut().decode(input, self.shared.limits.get().head);
+        let mut decoder = incoming.decoder.borrow_mut();
+        let decoded = decoder.decode(input, self.shared.limits.get().head);
+        incoming.complete.set(decoder.is_done());
+        if let Some(trailers) = decoder.take_trailers() {
+            incoming.trailers.get_or_init(|| Box::new(trailers));
+        }
+        drop(decoder);
         match decoded {
             Err(malformed) => self.reject(malformed),
             Ok(_) if !incoming.is_asked_for() => {
@@ -173,18 +184,15 @@ impl Exchange {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_body(&self) {
         let incoming = &self.incoming;
         incoming.stage.set(Stage::Ended);
-        if let Some(trailers) = incoming.decoder.borrow_mut().take_trailers() {
-            incoming.trailers.get_or_init(|| Box::new(trailers));
-        }
         self.tell_body_listeners(Event::End);
         self.tell_body_listeners(Event::Close(None));
     }
 
-    #[inline]
+    #[inline(always)]
     fn tell_body_listeners(&self, event: Event<'_>) {
         if !self.incoming.listeners.emit(event) {
             self.fail_after_panic();

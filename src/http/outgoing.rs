@@ -100,25 +100,26 @@ impl Outgoing {
 }
 
 impl Exchange {
-    #[inline]
+    #[inline(always)]
     pub fn change_head(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
-        if self.outgoing.is_open() && self.outgoing.has_started() {
-            log::warn!(
-                "{} {}: the head has been sent, so a change to it is ignored",
-                self.head.method(),
-                self.head.path()
-            );
-        } else {
-            self.change_response(change);
-        }
+        self.change_response(|writer| {
+            if writer.has_started() { self.ignore_late_change() } else { change(writer) }
+        });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn change_response(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
         if self.outgoing.is_open() {
             let changed = change(&mut self.outgoing.writer.borrow_mut());
             changed.unwrap_or_else(|misuse| self.fail_internally(misuse));
         }
+    }
+
+    #[cold]
+    fn ignore_late_change(&self) -> Result<(), Misuse> {
+        let (method, path) = (self.head.method(), self.head.path());
+        log::warn!("{method} {path}: the head has been sent, so a change to it is ignored");
+        Ok(())
     }
 
     #[inline]
@@ -144,11 +145,17 @@ impl Exchange {
         if !outgoing.is_open() {
             return false;
         }
-        if !outgoing.has_started() {
-            self.finish_head(last.then_some(length as u64));
+        if !last {
+            self.send_continue_before_stream();
         }
-        let sent = (outgoing.writer.borrow_mut().frame(length, last))
+        let mut writer = outgoing.writer.borrow_mut();
+        if !writer.has_started() {
+            self.finish_head(&mut writer, last.then_some(length as u64));
+        }
+        let sent = writer
+            .frame(length, last)
             .map(|frame| (write(self.socket, frame), frame.carries_piece));
+        drop(writer);
         let (has_room, carried) = match sent {
             Ok(sent) => sent,
             Err(misuse) => {
@@ -172,19 +179,22 @@ impl Exchange {
         has_room
     }
 
-    #[inline]
-    fn finish_head(&self, whole_length: Option<u64>) {
-        let answered = whole_length.is_some();
-        // A streamed response may depend on the body, and after its head it is too late to ask.
-        if !answered && self.outgoing.writer.borrow().status() < 300 {
+    /// A streamed response may depend on the body, and after its head it is too late to ask.
+    fn send_continue_before_stream(&self) {
+        if self.outgoing.writer.borrow().status() < 300 {
             self.send_continue_if_owed();
         }
+    }
+
+    #[inline(always)]
+    fn finish_head(&self, writer: &mut ResponseWriter, whole_length: Option<u64>) {
+        let answered = whole_length.is_some();
         let may_keep_alive = !self.shared.closing.get()
             && !self.outgoing.cut_short.get()
             && self.body_will_be_read(answered);
-        let circumstances =
-            Circumstances { request: &self.head, date: &self.shared.date.get(), may_keep_alive };
-        self.outgoing.writer.borrow_mut().finish_head(circumstances, whole_length);
+        let date = self.shared.date.get();
+        let circumstances = Circumstances { request: &self.head, date_line: &date, may_keep_alive };
+        writer.finish_head(circumstances, whole_length);
     }
 
     pub fn fail_response(&self, status: u16, error: io::Error) {

@@ -195,7 +195,6 @@ impl Service {
     }
 
     /// Keeps a finished exchange for another request, unless the handler still holds it.
-    #[inline]
     pub fn recycle(&self, exchange: Rc<Exchange>) {
         if Rc::strong_count(&exchange) == 1 {
             let memory = exchange.memory();

@@ -124,6 +124,7 @@ impl Watch for Stream {
     }
 
     fn on_run_again(&self, _: Watcher) {
+        self.state.borrow_mut().take_news();
         self.serve(true);
     }
 
@@ -171,6 +172,14 @@ impl State {
         self.output.writable = true;
         if let Err(error) = opened {
             self.close(Some(error));
+        }
+    }
+
+    fn take_news(&mut self) {
+        if let Link::Open(transport) = &mut self.link
+            && transport.take_news()
+        {
+            (self.input.readable, self.output.writable) = (true, true);
         }
     }
 

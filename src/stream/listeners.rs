@@ -131,12 +131,14 @@ impl Listeners {
     }
 
     /// Calls those who were listening when it began, oldest first. False if one of them panicked.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&self, event: Event<'_>) -> bool {
         let (kind, spent) = event.kind_and_spent();
-        if !self.wanted().has(kind | spent) {
-            return true;
-        }
+        !self.wanted().has(kind | spent) || self.call_each(event, kind, spent)
+    }
+
+    #[inline(never)]
+    fn call_each(&self, event: Event<'_>, kind: Events, spent: Events) -> bool {
         self.emitting.set(true);
         let count = self.entries.borrow().len();
         let mut all_finished = true;

@@ -58,23 +58,20 @@ impl State {
         self.output.queue.is_none() && self.output.ending != Ending::Asked && self.error.is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, parts: &[&[u8]]) -> bool {
         let length = parts.iter().map(|part| part.len()).sum();
         let Some(has_room) = self.admit(length) else { return false };
         // A write that fills the queue gains nothing by waiting for others, and whatever the
         // kernel takes of it now need not be copied.
-        let mut sent = if !has_room && length >= WORTH_NOT_COPYING {
-            self.send(parts).unwrap_or(0)
-        } else {
-            0
-        };
-        let queue = self.output.queue.get_or_insert_with(WriteQueue::from_pool);
-        for part in parts {
-            queue.push_copy(&part[sent.min(part.len())..]);
-            sent = sent.saturating_sub(part.len());
-        }
+        let sent = if !has_room && length >= WORTH_NOT_COPYING { self.send(parts) } else { None };
+        self.queue().push_copies(parts, sent.unwrap_or(0));
         has_room
+    }
+
+    #[inline(always)]
+    fn queue(&mut self) -> &mut WriteQueue {
+        self.output.queue.get_or_insert_with(WriteQueue::from_pool)
     }
 
     pub fn write_shared(&mut self, bytes: Bytes) -> bool {
@@ -82,12 +79,12 @@ impl State {
             return self.write(&[&bytes]);
         }
         let Some(has_room) = self.admit(bytes.len()) else { return false };
-        self.output.queue.get_or_insert_with(WriteQueue::from_pool).push_shared(bytes);
+        self.queue().push_shared(bytes);
         has_room
     }
 
     /// Decides on a write of `length` bytes. `None` refuses it; false means "taken, but now wait".
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self, length: usize) -> Option<bool> {
         if !self.is_writable() {
             return None;
@@ -102,6 +99,7 @@ impl State {
         }
     }
 
+    #[inline(never)]
     fn admit_beyond(&mut self, full: usize, length: usize) -> Option<bool> {
         let turn = with_loop(|state| state.turns)?;
         let queue = self.output.queue.get_or_insert_with(WriteQueue::from_pool);
@@ -130,7 +128,6 @@ impl State {
 
     /// Offers the queue, and `extra` behind it, in one system call. Returns how much of `extra`
     /// was taken, or `None` if nothing at all was sent.
-    #[inline]
     pub fn send(&mut self, extra: &[&[u8]]) -> Option<usize> {
         let (Link::Open(transport), Some(queue)) = (&mut self.link, &mut self.output.queue) else {
             return None;

@@ -9,7 +9,7 @@ use crate::Watcher;
 /// A carrier of bytes, for [`Socket::new`](super::Socket::new).
 ///
 /// No method may block or call the socket. After `WouldBlock` the socket waits for an event from
-/// a source registered in [`open`](Self::open).
+/// a source registered in [`open`](Self::open), or see [`take_news`](Self::take_news).
 pub trait Transport: Any {
     /// Registers whatever will raise events, for both reading and writing.
     fn open(&mut self, watcher: Watcher) -> io::Result<()>;
@@ -38,6 +38,12 @@ pub trait Transport: Any {
 
     /// Makes the coming close look like a failure to the peer, where the transport can.
     fn reset(&mut self) {}
+
+    /// For a transport without a source: when it can go on, it calls [`Watcher::run_again`], and
+    /// then answers true here. That counts as an event.
+    fn take_news(&mut self) -> bool {
+        false
+    }
 
     /// The error that an event has announced.
     fn take_error(&mut self) -> Option<io::Error> {

@@ -35,7 +35,7 @@ pub(super) struct WriteQueue {
 }
 
 impl WriteQueue {
-    #[inline]
+    #[inline(never)]
     pub fn from_pool() -> Box<Self> {
         SPARE.with_borrow_mut(Pool::take).unwrap_or_default()
     }
@@ -62,10 +62,16 @@ impl WriteQueue {
         self.len
     }
 
-    #[inline]
-    pub fn push_copy(&mut self, bytes: &[u8]) {
-        self.len += bytes.len();
-        self.tail.extend_from_slice(bytes);
+    /// Appends `parts`, less their first `skip` bytes.
+    #[inline(always)]
+    pub fn push_copies(&mut self, parts: &[&[u8]], mut skip: usize) {
+        for part in parts {
+            if skip < part.len() {
+                self.len += part.len() - skip;
+                self.tail.extend_from_slice(&part[skip..]);
+            }
+            skip = skip.saturating_sub(part.len());
+        }
         if self.tail.len() >= SEAL_BYTES {
             self.seal_tail();
         }
@@ -100,6 +106,7 @@ impl WriteQueue {
         count - own
     }
 
+    #[inline(never)]
     fn seal_tail(&mut self) {
         if !self.tail.is_empty() {
             // As a boxed slice it sheds its spare capacity, which no limit would count.

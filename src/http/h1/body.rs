@@ -4,7 +4,7 @@
 //! is called request smuggling. So a message that could be read in two ways is refused.
 
 use super::chunked::ChunkedDecoder;
-use super::syntax::{decimal, list};
+use super::syntax::{decimal, is_named, list};
 use super::{Fields, HeadLimits, Malformed};
 
 /// How a body is delimited.
@@ -38,19 +38,26 @@ pub(super) struct FramingFields {
 
 impl FramingFields {
     #[inline]
+    pub fn cares_for(name: &str) -> bool {
+        is_named(name, b"content-length")
+            || is_named(name, b"transfer-encoding")
+            || is_named(name, b"connection")
+    }
+
+    #[inline(never)]
     pub fn note(&mut self, field: &httparse::Header<'_>) -> Result<(), Malformed> {
-        if field.name.eq_ignore_ascii_case("content-length") {
+        if is_named(field.name, b"content-length") {
             let length = decimal(field.value).ok_or(Malformed::Length)?;
             if *self.length.get_or_insert(length) != length {
                 return Err(Malformed::Length);
             }
-        } else if field.name.eq_ignore_ascii_case("transfer-encoding") {
+        } else if is_named(field.name, b"transfer-encoding") {
             self.has_transfer_encoding = true;
             for coding in list(field.value) {
                 self.codings += 1;
                 self.ends_in_chunked = coding.eq_ignore_ascii_case(b"chunked");
             }
-        } else if field.name.eq_ignore_ascii_case("connection") {
+        } else if is_named(field.name, b"connection") {
             for option in list(field.value) {
                 self.close |= option.eq_ignore_ascii_case(b"close");
                 self.keep_alive |= option.eq_ignore_ascii_case(b"keep-alive");

@@ -22,14 +22,11 @@ pub(super) struct Span {
 }
 
 impl Span {
-    /// Where `part` lies in `whole`. httparse gives a few common words as constants instead.
+    /// Where `part` lies in `whole`.
     #[inline]
     pub fn of(part: &[u8], whole: &[u8]) -> Self {
         let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
-        Self {
-            start: if start <= whole.len() { start as u32 } else { 0 },
-            length: part.len() as u32,
-        }
+        Self { start: start as u32, length: part.len() as u32 }
     }
 }
 
@@ -61,7 +58,7 @@ impl Fields {
     }
 
     /// Replaces the contents with `parsed`, which points into `block`, reusing the memory.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(&mut self, block: &[u8], parsed: &[httparse::Header<'_>]) {
         self.bytes.clear();
         self.bytes.extend_from_slice(block);
@@ -71,12 +68,16 @@ impl Fields {
                 (Span::of(field.name.as_bytes(), block), Span::of(field.value, block))
             }),
         );
-        self.repaired.take();
+        if self.repaired.get().is_some() {
+            self.repaired.take();
+        }
     }
 
     #[inline]
     pub(super) fn bytes(&self, span: Span) -> &[u8] {
-        &self.bytes[span.start as usize..][..span.length as usize]
+        let start = span.start as usize;
+        // An empty part may point anywhere.
+        self.bytes.get(start..start + span.length as usize).unwrap_or_default()
     }
 
     /// For the parts that httparse has checked to be text.
@@ -104,7 +105,7 @@ impl fmt::Debug for Fields {
 
 /// Lends httparse room for `count` fields. Up to the default limit it is on the stack, and it is
 /// left uninitialised, since clearing it would cost more than parsing a small head.
-#[inline]
+#[inline(always)]
 pub(super) fn with_field_room<'a, R>(
     count: usize,
     parse: impl FnOnce(&mut [MaybeUninit<httparse::Header<'a>>]) -> R,

@@ -42,7 +42,7 @@ pub struct HeadReader {
 impl HeadReader {
     /// Takes bytes off `input`, up to the end of a request's head. If that is reached, it fills
     /// `head` and returns true.
-    #[inline]
+    #[inline(always)]
     pub fn read_request(
         &mut self,
         input: &mut &[u8],
@@ -65,7 +65,7 @@ impl HeadReader {
     }
 
     /// `parse` gives the length of the block, if it is all there.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &mut self,
         input: &mut &[u8],
@@ -89,7 +89,9 @@ impl HeadReader {
         {
             if let Some(length) = parse(block)? {
                 *input = &input[length - earlier..];
-                *self = Self::default();
+                if earlier + self.skipped > 0 {
+                    *self = Self::default();
+                }
                 return Ok(true);
             }
             self.parsed_length = block.len();

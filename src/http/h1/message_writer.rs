@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::Framing;
-use super::syntax::{decimal, is_field_value, is_token, list_has};
+use super::syntax::{decimal, is_field_value, is_named, is_token, list_has};
 
 /// Fields that can have only one value, so that setting one again replaces it.
 const SINGLETONS: [&str; 12] = [
@@ -73,7 +73,7 @@ pub(super) struct MessageWriter {
     /// The head until it is framed. After that, what surrounds the latest piece.
     pub buffer: Vec<u8>,
     has_fields: bool,
-    trailers: Vec<u8>,
+    trailers: Option<Vec<u8>>,
     pub content_length: Option<u64>,
     pub wants_chunks: bool,
     pub wants_close: bool,
@@ -87,25 +87,27 @@ impl MessageWriter {
     /// Begins a new message, in the old one's memory.
     #[inline]
     pub fn restart(&mut self, first_line: &[u8]) {
-        let mut buffer = std::mem::take(&mut self.buffer);
-        buffer.clear();
-        buffer.extend_from_slice(first_line);
-        *self = Self { buffer, ..Self::default() };
+        self.buffer.clear();
+        self.buffer.extend_from_slice(first_line);
+        self.trailers = None;
+        (self.content_length, self.framing) = (None, None);
+        (self.has_fields, self.has_date, self.head_framed) = (false, false, false);
+        (self.wants_chunks, self.wants_close) = (false, false);
     }
 
     #[inline]
     pub fn set_field(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
         check_field(name, value)?;
         let invalid = || Misuse::Field(name.to_owned());
-        if name.eq_ignore_ascii_case("content-length") {
+        if is_named(name, b"content-length") {
             self.content_length = Some(decimal(value.trim_ascii()).ok_or_else(invalid)?);
-        } else if name.eq_ignore_ascii_case("transfer-encoding") {
+        } else if is_named(name, b"transfer-encoding") {
             self.wants_chunks = value.trim_ascii().eq_ignore_ascii_case(b"chunked");
             return self.wants_chunks.then_some(()).ok_or_else(invalid);
-        } else if name.eq_ignore_ascii_case("connection") {
+        } else if is_named(name, b"connection") {
             self.wants_close = list_has(value, "close");
         } else {
-            self.has_date |= name.eq_ignore_ascii_case("date");
+            self.has_date |= is_named(name, b"date");
             if std::mem::replace(&mut self.has_fields, true) && is_singleton(name) {
                 self.remove_lines(name);
             }
@@ -115,16 +117,16 @@ impl MessageWriter {
     }
 
     pub fn remove_field(&mut self, name: &str) {
-        self.content_length.take_if(|_| name.eq_ignore_ascii_case("content-length"));
-        self.wants_chunks &= !name.eq_ignore_ascii_case("transfer-encoding");
-        self.wants_close &= !name.eq_ignore_ascii_case("connection");
-        self.has_date &= !name.eq_ignore_ascii_case("date");
+        self.content_length.take_if(|_| is_named(name, b"content-length"));
+        self.wants_chunks &= !is_named(name, b"transfer-encoding");
+        self.wants_close &= !is_named(name, b"connection");
+        self.has_date &= !is_named(name, b"date");
         self.remove_lines(name);
     }
 
     pub fn add_trailer(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
         check_field(name, value)?;
-        push_field(&mut self.trailers, name, value);
+        push_field(self.trailers.get_or_insert_default(), name, value);
         self.wants_chunks = true;
         Ok(())
     }
@@ -139,15 +141,19 @@ impl MessageWriter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn announce(&mut self, framing: Framing) {
         match framing {
-            Framing::Length(length) => push_field(
-                &mut self.buffer,
-                "Content-Length",
-                itoa::Buffer::new().format(length).as_bytes(),
-            ),
-            Framing::Chunked => push_field(&mut self.buffer, "Transfer-Encoding", b"chunked"),
+            Framing::Length(length) => {
+                self.buffer.extend_from_slice(b"Content-Length: ");
+                // Byte by byte: there are too few to be worth a call to `memcpy`.
+                itoa::Buffer::new()
+                    .format(length)
+                    .bytes()
+                    .for_each(|digit| self.buffer.push(digit));
+                self.buffer.extend_from_slice(b"\r\n");
+            }
+            Framing::Chunked => self.buffer.extend_from_slice(b"Transfer-Encoding: chunked\r\n"),
             Framing::UntilClose => {}
         }
     }
@@ -185,7 +191,7 @@ impl MessageWriter {
         }
         if last {
             self.buffer.extend_from_slice(b"0\r\n");
-            self.buffer.append(&mut self.trailers);
+            self.buffer.extend(self.trailers.take().unwrap_or_default());
             self.buffer.extend_from_slice(b"\r\n");
         }
         piece_position
@@ -220,8 +226,9 @@ fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn push_field(buffer: &mut Vec<u8>, name: &str, value: &[u8]) {
+    buffer.reserve(name.len() + value.len() + 4);
     buffer.extend_from_slice(name.as_bytes());
     buffer.extend_from_slice(b": ");
     buffer.extend_from_slice(value);

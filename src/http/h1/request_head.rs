@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::body::FramingFields;
 use super::fields::{Span, with_field_room};
-use super::syntax::{is_host, list};
+use super::syntax::{is_host, is_named, list};
 use super::{Fields, Framing, Malformed};
 
 /// A request line and its header fields. Fill it with [`HeadReader`](super::HeadReader); filling
@@ -19,6 +19,8 @@ pub struct RequestHead {
     keep_alive: bool,
     expects_continue: bool,
     asks_upgrade: bool,
+    pub(super) is_head: bool,
+    pub(super) is_connect: bool,
 }
 
 impl RequestHead {
@@ -76,11 +78,6 @@ impl RequestHead {
         self.fields.get("upgrade").filter(|_| self.asks_upgrade)
     }
 
-    #[inline]
-    pub(crate) fn method_is(&self, method: &str) -> bool {
-        self.fields.bytes(self.method) == method.as_bytes()
-    }
-
     pub(crate) fn heap_bytes(&self) -> usize {
         self.fields.heap_bytes()
     }
@@ -104,31 +101,33 @@ impl RequestHead {
             self.http_1_0 = request.version == Some(0);
             self.interpret(request.headers)?;
             // What follows a CONNECT is the tunnel's, whatever the answer.
-            self.keep_alive &= method != "CONNECT";
-            self.method = Span::of(method.as_bytes(), block);
+            (self.is_connect, self.is_head) = (method == "CONNECT", method == "HEAD");
+            self.keep_alive &= !self.is_connect;
+            // httparse gives the common methods as constants, which lie outside the block.
+            self.method = Span::of(&block[..method.len()], block);
             self.target = Span::of(target.as_bytes(), block);
             self.fields.fill(&block[..length], request.headers);
             Ok(Some(length))
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn interpret(&mut self, fields: &[httparse::Header<'_>]) -> Result<(), Malformed> {
         let mut framing = FramingFields::default();
         let (mut has_host, mut expects_continue) = (false, false);
         for field in fields {
-            if field.name.eq_ignore_ascii_case("host") {
+            if is_named(field.name, b"host") {
                 if std::mem::replace(&mut has_host, true) || !is_host(field.value) {
                     return Err(Malformed::Host);
                 }
-            } else if field.name.eq_ignore_ascii_case("expect") {
+            } else if is_named(field.name, b"expect") {
                 for expectation in list(field.value) {
                     if !expectation.eq_ignore_ascii_case(b"100-continue") {
                         return Err(Malformed::UnknownExpectation);
                     }
                     expects_continue = true;
                 }
-            } else {
+            } else if FramingFields::cares_for(field.name) {
                 framing.note(field)?;
             }
         }

@@ -8,8 +8,8 @@ use super::{Frame, Framing, Misuse, RequestHead, reason_phrase};
 pub struct Circumstances<'a> {
     /// The request that it answers.
     pub request: &'a RequestHead,
-    /// The value for the `Date` field.
-    pub date: &'a [u8; 29],
+    /// The `Date` field, as a whole line.
+    pub date_line: &'a [u8; 37],
     /// Whether the server is willing to take another request on this connection.
     pub may_keep_alive: bool,
 }
@@ -73,13 +73,13 @@ impl ResponseWriter {
     /// Completes the head. `whole_length` is the body's, if its first piece will be its last.
     #[inline]
     pub fn finish_head(&mut self, circumstances: Circumstances<'_>, whole_length: Option<u64>) {
-        let Circumstances { request, date, may_keep_alive } = circumstances;
+        let Circumstances { request, date_line, may_keep_alive } = circumstances;
         let message = &mut self.message;
         let framing = message.choose_framing(whole_length, !request.is_http_1_0());
-        let opens_tunnel = request.method_is("CONNECT") && self.status < 300;
+        let opens_tunnel = request.is_connect && self.status < 300;
         message.framing = if self.status == 204 || opens_tunnel {
             None
-        } else if self.status == 304 || request.method_is("HEAD") {
+        } else if self.status == 304 || request.is_head {
             // A length here must be the one that GET would have. An empty body may be a handler's
             // short cut, and so tells nothing.
             let got_length = whole_length.filter(|length| *length > 0 && self.status != 304);
@@ -102,7 +102,7 @@ impl ResponseWriter {
             push_field(&mut message.buffer, "Connection", b"keep-alive");
         }
         if !message.has_date {
-            push_field(&mut message.buffer, "Date", date);
+            message.buffer.extend_from_slice(date_line);
         }
         message.buffer.extend_from_slice(b"\r\n");
     }
