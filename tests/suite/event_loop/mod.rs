@@ -1,0 +1,7 @@
+mod emitter;
+mod lifetime;
+mod order;
+mod panics;
+mod tasks;
+mod timers;
+mod watchers;

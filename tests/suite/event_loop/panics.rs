@@ -1,0 +1,70 @@
+use tidewheel::{
+    OnPanic, callback_scope, net, next_tick, set_immediate, set_interval, set_timeout, spawn,
+};
+
+use crate::support::{OnDrop, Peer, Record, TestLoop, logged, ms};
+
+#[test]
+fn the_loop_goes_on_and_run_reports_the_first_panic_and_the_count() {
+    let (event_loop, record) = (TestLoop::with(OnPanic::Contain), Record::default());
+    let line = line!() + 1;
+    next_tick(|| panic!("the first"));
+    set_immediate(|| panic!("another"));
+    set_interval(ms(1), |_| panic!("once, as it is then cancelled"));
+    spawn(async { panic!("in a task") });
+    let bomb = OnDrop(|| panic!("in a drop"));
+    set_interval(ms(1), move |timer| {
+        let _ = &bomb;
+        timer.cancel();
+    });
+    set_timeout(ms(5), record.note("still running"));
+
+    let error = event_loop.run().unwrap_err().to_string();
+    let place = format!("{}:{line}", file!());
+    assert!(
+        error.starts_with("5 panics") && error.contains("the first") && error.contains(&place),
+        "{error}"
+    );
+    assert_eq!((record.len(), logged(&place), logged("panicked")), (1, 1, 5));
+    event_loop.run().unwrap();
+}
+
+#[test]
+#[should_panic(expected = "straight through")]
+fn unwind_lets_a_panic_through() {
+    let event_loop = TestLoop::new();
+    set_immediate(|| next_tick(|| panic!("straight through")));
+    let _ = event_loop.run();
+}
+
+#[test]
+fn a_panic_closes_its_socket_and_never_the_server() {
+    let event_loop = TestLoop::with(OnPanic::Contain);
+    let mut count = 0;
+    let server = net::create_server(move |socket| {
+        count += 1;
+        assert_ne!(count, 1);
+        socket.on_data(move |data| {
+            assert_ne!(data, b"boom");
+            socket.write(data);
+        });
+    });
+    let address = server.listen("127.0.0.1:0").unwrap().local_addr();
+    Peer::connect(&event_loop, address).expect_close();
+    Peer::connect(&event_loop, address).send("boom").expect_close();
+    assert_eq!(Peer::connect(&event_loop, address).send("fine").take(4), b"fine");
+    assert_eq!(logged(file!()), 2);
+}
+
+#[test]
+fn a_protocol_can_open_scopes_of_its_own() {
+    let (event_loop, record) = (TestLoop::with(OnPanic::Contain), Record::default());
+    event_loop.enter(|| {
+        let here = std::panic::Location::caller();
+        assert!(callback_scope(here, || next_tick(record.note("tick"))));
+        record.push("between");
+        assert!(!callback_scope(here, || panic!("contained")));
+    });
+    assert_eq!(record.all(), ["tick", "between"]);
+    assert!(event_loop.run().unwrap_err().to_string().starts_with("1 panic"));
+}
