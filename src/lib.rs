@@ -1,4 +1,38 @@
 //! Node's event loop, in Rust you can read.
+//!
+//! [`run`] runs a main script, and then turns a single-threaded loop until nothing is left to do.
+//! No function takes a loop argument, and handles are `Copy`, so a program reads as it does in Node.
+//!
+//! ```
+//! use std::time::Duration;
+//! use tidewheel::{next_tick, set_immediate, set_timeout};
+//!
+//! tidewheel::run(|| {
+//!     set_timeout(Duration::from_millis(10), || println!("fourth"));
+//!     set_immediate(|| println!("third"));
+//!     next_tick(|| println!("second"));
+//!     println!("first");
+//!     Ok(())
+//! })?;
+//! # std::io::Result::Ok(())
+//! ```
+//!
+//! # The rules
+//!
+//! - **The loop owns everything.** Dropping a handle does nothing, and a stale one is harmless.
+//! - **No listener runs inside a call that you made**, so any call is legal from any callback.
+//! - **A one-shot operation returns a [`Promise`]**: give it a callback, or `await` it.
+//! - **A panic in a callback** closes that callback's subject, and the loop goes on.
+//! - Creating something on a thread that has no loop panics. Methods and drops never do.
+//!
+//! # Reading the source
+//!
+//! Each layer uses only those above it in this list.
+//!
+//! 1. `event_loop/`, starting at `turn.rs`; then `timer/`, starting at `wheel.rs`.
+//! 2. `task/`: promises and futures.
+//! 3. `stream/`, starting at `driver.rs`; then `net/`.
+//! 4. `http/`, starting at `connection.rs`.
 
 mod emitter;
 mod event_loop;
@@ -25,3 +59,14 @@ pub use task::promise::{Promise, Resolver, promise};
 pub use task::sleep;
 pub use task::spawn::spawn;
 pub use timer::{Timer, now, set_interval, set_timeout, set_timeout_at, set_timeout_at_date};
+
+/// The code in the manual is compiled and run with the doc tests.
+#[cfg(all(doctest, feature = "http"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/architecture.md")]
+    struct Architecture;
+    #[doc = include_str!("../docs/production.md")]
+    struct Production;
+}

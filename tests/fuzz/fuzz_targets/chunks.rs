@@ -2,6 +2,10 @@
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let [split, wire @ ..] = input {
-        tidewheel_fuzz::requests_parse_alike_in_any_split(wire, usize::from(*split) + 1, Some(tidewheel::http::h1::Framing::Chunked));
+        tidewheel_fuzz::requests_parse_alike_in_any_split(
+            wire,
+            usize::from(*split) + 1,
+            Some(tidewheel::http::h1::Framing::Chunked),
+        );
     }
 });

@@ -13,8 +13,14 @@ fn a_bug_before_the_head_is_a_logged_500_and_the_connection_goes_on() {
         (|_, _| {}, "dropped before its end"),
         (|_, res| _ = set_immediate(move || drop(res)), "dropped before its end"),
         (|req, res| req.on_data(move |_| _ = res.write("")), "dropped before its end"),
-        (|_, res| std::mem::forget((res.clone(), None::<u8>.expect("secret"))), "secret"),
-        (|req, res| req.on_end(move || res.end(None::<&str>.expect("later"))), "later"),
+        (
+            |_, res| {
+                std::mem::forget(res);
+                panic!("secret")
+            },
+            "secret",
+        ),
+        (|req, res| req.on_end(move || panic!("later, with {res:?}")), "later"),
         (|_, res| res.header("A", "b\r\nInjected: yes").end("x"), "\"A\" has an invalid"),
         (|_, res| res.header("Injected: yes\nB", "c").end("x"), "B\" has an invalid"),
         (|_, res| res.header("Content-Length", "-1").end("x"), "\"Content-Length\" has an invalid"),

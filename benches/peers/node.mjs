@@ -1,0 +1,37 @@
+// The same servers in Node. Usage: node node.mjs MODE ADDR
+import http from 'node:http';
+import net from 'node:net';
+import process from 'node:process';
+import { setTimeout } from 'node:timers';
+
+const [mode, address] = process.argv.slice(2);
+const ignore = () => {};
+
+/** @param {http.ServerResponse} res */
+function hello(res) {
+  res.writeHead(200, { 'Content-Type': 'text/plain', 'Content-Length': '12' }).end('Hello world!');
+}
+
+/** @returns {net.Server} */
+function chat() {
+  /** @type {Set<net.Socket>} */
+  const clients = new Set();
+  return net.createServer({ noDelay: true }, (socket) => {
+    clients.add(socket);
+    socket.on('error', ignore).on('close', () => clients.delete(socket));
+    socket.on('data', (chunk) => {
+      for (const client of clients) if (client !== socket) client.write(chunk);
+    });
+  });
+}
+
+/** @type {Record<string, () => net.Server>} */
+const servers = {
+  http: () => http.createServer({ keepAliveTimeout: 120000 }, (_req, res) => hello(res)),
+  delayed: () => http.createServer((_req, res) => setTimeout(hello, 3000, res)),
+  echo: () => net.createServer({ noDelay: true }, (socket) => socket.on('error', ignore).pipe(socket)),
+  chat,
+};
+
+const [host, port] = address.split(':');
+servers[mode]().listen({ host, port: Number(port), backlog: 4096 });
