@@ -30,19 +30,24 @@
 //! Each layer uses only those above it in this list.
 //!
 //! 1. `event_loop/`, starting at `turn.rs`; then `timer/`, starting at `wheel.rs`.
-//! 2. `task/`: promises and futures.
-//! 3. `stream/`, starting at `driver.rs`; then `net/`.
+//! 2. `task/`: promises and futures; `thread/`: other threads.
+//! 3. `stream/`, starting at `driver.rs`; then `net/`, `fs/` and `process/`.
 //! 4. `http/`, starting at `connection.rs`.
 
 mod emitter;
+mod error;
 mod event_loop;
+pub mod fs;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "net")]
 pub mod net;
+#[cfg(feature = "process")]
+pub mod process;
 #[cfg(feature = "net")]
 pub mod stream;
 mod task;
+mod thread;
 mod timer;
 
 pub use emitter::{Emitter, ListenerId};
@@ -57,7 +62,11 @@ pub use event_loop::{Builder, EventLoop, run, stop};
 pub use mio;
 pub use task::promise::{Promise, Resolver, promise};
 pub use task::sleep;
-pub use task::spawn::spawn;
+pub use task::spawn::{TaskHandle, spawn, spawn_cancellable};
+pub use thread::handoff::{RemoteResolver, remote_promise};
+pub use thread::loop_thread::LoopThread;
+pub use thread::pool::{BlockingPool, spawn_blocking};
+pub use thread::remote::{Remote, RemoteTimer, remote};
 pub use timer::{Timer, now, set_interval, set_timeout, set_timeout_at, set_timeout_at_date};
 
 /// The code in the manual is compiled and run with the doc tests.

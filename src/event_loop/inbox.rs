@@ -22,25 +22,38 @@ pub(crate) struct Job {
 }
 
 pub(crate) struct Inbox {
-    /// `None` once the loop has gone.
-    jobs: Mutex<Option<VecDeque<Job>>>,
+    queue: Mutex<Queue>,
     waker: mio::Waker,
     /// How many senders are keeping the loop alive.
     senders: AtomicUsize,
 }
 
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    closed: bool,
+}
+
 impl Inbox {
     /// Queues `job` for the loop. Fails if the loop has gone.
     pub fn post(&self, origin: Origin, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        let job = Job { run: Box::new(job), origin };
-        let mut guard = self.lock();
-        let Some(jobs) = guard.as_mut() else {
-            return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the event loop has ended"));
-        };
-        jobs.push_back(job);
-        let first = jobs.len() == 1;
-        drop(guard);
-        if first { self.waker.wake() } else { Ok(()) }
+        self.push(Job { run: Box::new(job), origin }, false)
+    }
+
+    /// [`post`](Self::post), and refuses all later jobs.
+    pub fn post_last(&self, origin: Origin, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.push(Job { run: Box::new(job), origin }, true)
+    }
+
+    pub fn add_sender(&self) {
+        self.senders.fetch_add(1, Ordering::AcqRel);
+    }
+
+    pub fn remove_sender(&self) {
+        if self.senders.fetch_sub(1, Ordering::AcqRel) == 1 {
+            // The loop may be asleep with nothing else to wait for. Nobody is left to hear of a failure.
+            let _ = self.waker.wake();
+        }
     }
 
     /// Whether the caller is on the thread of this inbox's loop.
@@ -50,15 +63,33 @@ impl Inbox {
 
     /// Refuses jobs from now on, unless one has just arrived.
     pub(super) fn close_if_empty(&self) -> bool {
-        let mut jobs = self.lock();
-        jobs.take_if(|jobs| jobs.is_empty());
-        jobs.is_none()
+        let mut queue = self.lock();
+        queue.closed |= queue.jobs.is_empty();
+        queue.jobs.is_empty()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<VecDeque<Job>>> {
-        // No user code runs under this lock, so it cannot be left half changed.
-        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
+    fn push(&self, job: Job, then_close: bool) -> io::Result<()> {
+        let mut queue = self.lock();
+        if queue.closed {
+            return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the event loop has ended"));
+        }
+        queue.jobs.push_back(job);
+        queue.closed = then_close;
+        let first = queue.jobs.len() == 1;
+        drop(queue);
+        if first { self.waker.wake() } else { Ok(()) }
     }
+
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        // No user code runs under this lock, so it cannot be left half changed.
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The inbox of this thread's loop.
+#[track_caller]
+pub(crate) fn current() -> Arc<Inbox> {
+    with_loop_or_panic(|state| Arc::clone(&state.mail.inbox))
 }
 
 /// The loop's side of the inbox.
@@ -73,7 +104,7 @@ pub(crate) struct Mail {
 impl Mail {
     pub fn new(registry: &mio::Registry) -> io::Result<Self> {
         let inbox = Inbox {
-            jobs: Mutex::new(Some(VecDeque::new())),
+            queue: Mutex::default(),
             waker: mio::Waker::new(registry, TOKEN)?,
             senders: AtomicUsize::new(0),
         };
@@ -87,21 +118,20 @@ impl Mail {
     /// Whether a job is waiting, or a sender has promised one.
     pub fn is_expected(&self) -> bool {
         // In this order: a sender posts first and leaves afterwards.
-        self.inbox.senders.load(Ordering::Acquire) > 0
-            || self.inbox.lock().as_ref().is_some_and(|jobs| !jobs.is_empty())
+        self.inbox.senders.load(Ordering::Acquire) > 0 || !self.inbox.lock().jobs.is_empty()
     }
 
     /// Refuses jobs from now on, and returns those that will never run.
     pub fn close(&mut self) -> Vec<Job> {
-        self.backlog.drain(..).chain(self.inbox.lock().take().into_iter().flatten()).collect()
+        let mut queue = self.inbox.lock();
+        queue.closed = true;
+        self.backlog.drain(..).chain(queue.jobs.drain(..)).collect()
     }
 
     fn collect(&mut self) {
         if self.backlog.is_empty() && std::mem::take(&mut self.woken) {
             self.backlog.shrink_to(SPARE_CALLBACKS);
-            if let Some(jobs) = self.inbox.lock().as_mut() {
-                std::mem::swap(jobs, &mut self.backlog);
-            }
+            std::mem::swap(&mut self.inbox.lock().jobs, &mut self.backlog);
         }
     }
 }

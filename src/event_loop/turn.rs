@@ -45,7 +45,7 @@ pub(super) fn is_alive(state: &State) -> bool {
         || has_work_ready(state)
 }
 
-fn has_work_ready(state: &State) -> bool {
+pub(super) fn has_work_ready(state: &State) -> bool {
     state.immediates.referenced > 0 || state.watchers.has_work_ready() || state.mail.has_backlog()
 }
 

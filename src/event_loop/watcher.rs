@@ -106,7 +106,11 @@ impl Watcher {
     }
 
     /// Sends the events of `source` to [`Watch::on_ready`].
-    pub fn register(&self, source: &mut impl Source, interest: mio::Interest) -> io::Result<()> {
+    pub fn register(
+        &self,
+        source: &mut (impl Source + ?Sized),
+        interest: mio::Interest,
+    ) -> io::Result<()> {
         self.with_registry(|registry| {
             registry.register(source, mio::Token(self.0.slot()), interest)
         })
@@ -114,7 +118,7 @@ impl Watcher {
 
     /// Stops the events of `source`. Call it before dropping a source: if its descriptor has been
     /// duplicated, closing it is not enough.
-    pub fn deregister(&self, source: &mut impl Source) -> io::Result<()> {
+    pub fn deregister(&self, source: &mut (impl Source + ?Sized)) -> io::Result<()> {
         self.with_registry(|registry| registry.deregister(source))
     }
 

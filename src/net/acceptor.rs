@@ -17,7 +17,9 @@ const ACCEPTS_PER_TURN: usize = 256;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// A listening socket of any kind.
-pub(super) trait Incoming: mio::event::Source + 'static {
+pub(super) trait Incoming: 'static {
+    fn source(&mut self) -> &mut dyn mio::event::Source;
+
     fn accept(&self) -> io::Result<Box<dyn Transport>>;
 }
 
@@ -40,7 +42,7 @@ impl Acceptor {
         });
         let watcher = Watcher::new(Rc::clone(&acceptor));
         watcher
-            .register(&mut incoming, mio::Interest::READABLE)
+            .register(incoming.source(), mio::Interest::READABLE)
             .inspect_err(|_| watcher.close())?;
         acceptor.incoming.replace(Some(incoming));
         Ok(watcher)
@@ -50,7 +52,7 @@ impl Acceptor {
     pub fn stop(watcher: Watcher) {
         let Some(acceptor) = watcher.get::<Self>() else { return };
         if let Some(mut incoming) = acceptor.incoming.take() {
-            let _ = watcher.deregister(&mut incoming); // It is dropped next, whatever happens.
+            let _ = watcher.deregister(incoming.source()); // It is dropped next, whatever happens.
         }
         acceptor.retry.take().inspect(Timer::cancel);
         watcher.close();

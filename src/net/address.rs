@@ -3,6 +3,8 @@
 use std::fmt;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+#[cfg(unix)]
+use std::path::{Path, PathBuf};
 
 /// Where to listen or connect.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -12,10 +14,13 @@ pub enum Address {
     Ip(SocketAddr),
     /// A host name and a port.
     Name(String, u16),
+    /// The path of a Unix socket.
+    #[cfg(unix)]
+    Unix(PathBuf),
 }
 
 /// Something that names an [`Address`]: `"127.0.0.1:8000"`, `"[::1]:8000"`, `"localhost:8000"`, a
-/// `SocketAddr`, or a pair of a host and a port.
+/// `SocketAddr`, or a pair of a host and a port. A Unix socket is `"unix:/run/app.sock"` or a `Path`.
 pub trait ToAddress {
     /// The address, or an error that says what is wrong with it.
     fn to_address(&self) -> io::Result<Address>;
@@ -29,7 +34,7 @@ impl Address {
             Self::Name(host, port) if host.eq_ignore_ascii_case("localhost") => {
                 Ok((Ipv4Addr::LOCALHOST, *port).into())
             }
-            Self::Name(..) => Err(io::Error::new(
+            _ => Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "the host must be an IP address or localhost",
             )),
@@ -42,6 +47,8 @@ impl fmt::Display for Address {
         match self {
             Self::Ip(address) => address.fmt(formatter),
             Self::Name(host, port) => write!(formatter, "{host}:{port}"),
+            #[cfg(unix)]
+            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
         }
     }
 }
@@ -49,6 +56,10 @@ impl fmt::Display for Address {
 impl ToAddress for str {
     fn to_address(&self) -> io::Result<Address> {
         let text = self.trim();
+        #[cfg(unix)]
+        if let Some(path) = text.strip_prefix("unix:") {
+            return Path::new(path).to_address();
+        }
         if let Ok(address) = text.parse() {
             return Ok(Address::Ip(address));
         }
@@ -86,6 +97,20 @@ impl ToAddress for (&str, u16) {
 impl ToAddress for String {
     fn to_address(&self) -> io::Result<Address> {
         self.as_str().to_address()
+    }
+}
+
+#[cfg(unix)]
+impl ToAddress for Path {
+    fn to_address(&self) -> io::Result<Address> {
+        Ok(Address::Unix(self.to_owned()))
+    }
+}
+
+#[cfg(unix)]
+impl ToAddress for PathBuf {
+    fn to_address(&self) -> io::Result<Address> {
+        self.as_path().to_address()
     }
 }
 

@@ -1,4 +1,4 @@
-//! TCP servers and clients, as in Node's `net`.
+//! TCP and Unix servers and clients, as in Node's `net`; UDP; and name look-ups.
 //!
 //! ```
 //! use tidewheel::net;
@@ -19,10 +19,17 @@
 mod acceptor;
 mod address;
 mod connect;
+mod dns;
+mod race;
 mod server;
 mod tcp;
+mod udp;
+#[cfg(unix)]
+mod unix;
 
 pub use crate::stream::{Limits, Socket};
 pub use address::{Address, ToAddress};
-pub use connect::connect;
+pub use connect::{connect, connect_any};
+pub use dns::{lookup, set_resolver};
 pub use server::{CLOSE_TIMEOUT, CloseReport, Server, create_server};
+pub use udp::UdpSocket;

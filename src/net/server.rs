@@ -8,8 +8,11 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
+#[cfg(unix)]
+use super::Address;
 use super::acceptor::{Acceptor, Incoming};
 use super::{Limits, Socket, ToAddress, tcp};
+use crate::error::explain;
 use crate::event_loop::state::with_loop;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::task::promise::unreferenced_promise;
@@ -90,7 +93,8 @@ impl Watch for RefCell<State> {
 
 impl Server {
     /// Starts accepting connections at `address`. Port 0 picks a free port. Call it again to
-    /// listen in several places.
+    /// listen in several places. A Unix socket's file is removed at the close, and one that a dead
+    /// server left behind is replaced.
     ///
     /// # Errors
     ///
@@ -99,12 +103,18 @@ impl Server {
     pub fn listen(&self, address: impl ToAddress) -> io::Result<Self> {
         let address = address.to_address()?;
         let backlog = self.with_state(|state| state.backlog).unwrap_or(0);
-        match address.to_local().and_then(|local| tcp::bind(local, backlog)) {
-            Ok(listener) => self.listen_std(listener),
-            Err(error) => {
-                Err(io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
+        let listening = match &address {
+            #[cfg(unix)]
+            Address::Unix(path) => {
+                super::unix::bind(path, backlog).and_then(|incoming| self.accept_from(incoming))
             }
-        }
+            _ => address
+                .to_local()
+                .and_then(|local| self.listen_std(tcp::bind(local, backlog)?).map(drop)),
+        };
+        listening
+            .map(|()| *self)
+            .map_err(|error| explain(format_args!("cannot listen on {address}"), error))
     }
 
     /// Starts accepting from a socket that is already listening, such as an inherited one.

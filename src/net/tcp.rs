@@ -158,6 +158,10 @@ pub(super) fn incoming(listener: std::net::TcpListener) -> io::Result<TcpListene
 }
 
 impl Incoming for TcpListener {
+    fn source(&mut self) -> &mut dyn mio::event::Source {
+        self
+    }
+
     fn accept(&self) -> io::Result<Box<dyn Transport>> {
         let (stream, mut peer) = TcpListener::accept(self)?;
         if !LINUX {

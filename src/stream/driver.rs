@@ -14,7 +14,7 @@ use super::deadlines::Deadlines;
 use super::input::{Appetite, Input};
 use super::listeners::Listeners;
 use super::output::{Ending, Output};
-use super::{Event, Events, Settings, Socket, Transport};
+use super::{Direction, Event, Events, Settings, Socket, Transport};
 use crate::{Readiness, Watch, Watcher};
 
 pub(super) struct Stream {
@@ -89,7 +89,10 @@ impl Stream {
         let appetite = state.appetite(wanted);
         let can_read = appetite.is_some() && state.input.has_some();
         let failed = state.error.is_some() && !(can_read && appetite == Some(Appetite::Deliver));
-        if failed || (state.input.ended && state.output.ending == Ending::Done) {
+        if failed
+            || (state.input.ended
+                && matches!(state.output.ending, Ending::Done | Ending::NeverOpen))
+        {
             return state.close(None);
         }
         if can_read || state.input.just_connected || state.has_output_work(wanted) {
@@ -168,6 +171,11 @@ impl State {
             return;
         }
         let opened = transport.open(self.watcher);
+        match transport.direction() {
+            Direction::Both => {}
+            Direction::In => self.output.ending = Ending::NeverOpen,
+            Direction::Out => self.input.ended = true,
+        }
         self.link = Link::Open(transport);
         self.output.writable = true;
         if let Err(error) = opened {

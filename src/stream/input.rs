@@ -92,7 +92,9 @@ impl State {
             None
         } else if wanted.has(Events::DATA) {
             (!input.paused).then_some(Appetite::Deliver)
-        } else if self.output.ending != Ending::No || (wanted.has(Events::END) && !input.paused) {
+        } else if matches!(self.output.ending, Ending::Asked | Ending::Done)
+            || (wanted.has(Events::END) && !input.paused)
+        {
             Some(Appetite::Discard)
         } else {
             (input.more_than_data && input.stash.is_none() && !input.paused)

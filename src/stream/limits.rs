@@ -31,6 +31,14 @@ impl Limits {
     pub const LINGER: Duration = Duration::from_secs(30);
 }
 
+impl Limits {
+    /// For a file or a pipe. It is the program's own and no stranger, so however slow it is,
+    /// dropping its bytes would be worse than waiting.
+    pub(crate) fn patient() -> Self {
+        Self { max_backlog: usize::MAX, write_timeout: Duration::MAX, ..Self::default() }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

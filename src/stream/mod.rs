@@ -6,7 +6,7 @@
 //!
 //! Most programs need only [`Socket`]. The rest is for writing a protocol or a transport.
 
-#[cfg(feature = "http")]
+pub(crate) mod blocking;
 pub(crate) mod collect;
 mod deadlines;
 mod driver;
@@ -30,7 +30,7 @@ pub(crate) use limits::Settings;
 pub use lines::{Line, LineDecoder, MAX_LINE_BYTES};
 pub use listeners::{Event, Events, Listener};
 pub use socket::Socket;
-pub use transport::Transport;
+pub use transport::{Direction, Transport};
 
 /// `io::Error` is not `Clone`, and listeners are only lent one.
 pub(crate) fn copy_error(error: &std::io::Error) -> std::io::Error {

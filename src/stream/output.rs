@@ -41,6 +41,8 @@ pub(super) enum Ending {
     /// `end` was called. The peer is told when the queue has gone.
     Asked,
     Done,
+    /// The transport only reads.
+    NeverOpen,
 }
 
 impl State {

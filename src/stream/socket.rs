@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::collect::collect;
 use super::driver::{Link, State, Stream};
 use super::endpoint::{listen, listen_once, source_methods};
 use super::write_queue::WriteQueue;
 use super::{Endpoint, Event, Events, Limits, Listener, Settings, Sink, Source, Transport};
-use crate::Watcher;
+use crate::{Promise, Watcher};
 
-/// A two-way stream of bytes, such as a TCP connection.
+/// A stream of bytes: a TCP or Unix connection, or one way only, a pipe or a file.
 ///
 /// The loop owns the socket, and this is a handle to it: copy it freely. Dropping it does
 /// nothing, and once the socket has closed, so do its methods. No listener runs inside a method.
@@ -27,6 +28,13 @@ pub struct Socket(pub(super) Watcher);
 /// # Reading
 impl Socket {
     source_methods!();
+
+    /// Collects everything up to the end, or fails past `max_bytes` and closes the socket.
+    #[track_caller]
+    pub fn bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
+        let socket = *self;
+        collect(self, None, max_bytes, move |error| socket.abort(error))
+    }
 
     /// Puts `data` back, to arrive again before anything else. A protocol that has been given
     /// more than it can use yet does this, and pauses until it can.

@@ -6,6 +6,17 @@ use std::net::SocketAddr;
 
 use crate::Watcher;
 
+/// Which ways a [`Transport`] carries bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// It is read and written.
+    Both,
+    /// It is only read.
+    In,
+    /// It is only written.
+    Out,
+}
+
 /// A carrier of bytes, for [`Socket::new`](super::Socket::new).
 ///
 /// No method may block or call the socket. After `WouldBlock` the socket waits for an event from
@@ -13,6 +24,11 @@ use crate::Watcher;
 pub trait Transport: Any {
     /// Registers whatever will raise events, for both reading and writing.
     fn open(&mut self, watcher: Watcher) -> io::Result<()>;
+
+    /// Which ways it carries bytes. A one-way socket closes when that way has ended.
+    fn direction(&self) -> Direction {
+        Direction::Both
+    }
 
     /// Deregisters it again. The transport is dropped next.
     fn close(&mut self, watcher: Watcher);

@@ -10,8 +10,7 @@ use std::task::{Poll, Wake, Waker};
 use super::promise::poll_unless_abandoned;
 use crate::EventLoop;
 use crate::event_loop::Step;
-use crate::event_loop::inbox::Inbox;
-use crate::event_loop::state::with_loop_or_panic;
+use crate::event_loop::inbox::{self, Inbox};
 
 impl EventLoop {
     /// Turns the loop until `future` is done, and leaves the rest of its work for later.
@@ -24,7 +23,7 @@ impl EventLoop {
     /// or [`stop`](crate::stop) was called.
     #[track_caller]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> io::Result<T> {
-        let inbox = with_loop_or_panic(|state| Arc::clone(&state.mail.inbox));
+        let inbox = inbox::current();
         let signal = Arc::new(Signal { woken: AtomicBool::new(true), inbox });
         let waker = Waker::from(Arc::clone(&signal));
         let mut future = pin!(future);

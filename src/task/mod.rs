@@ -5,6 +5,7 @@
 //! other crates cannot have: a microtask queue and a watcher.
 
 mod block_on;
+mod combinators;
 pub(crate) mod promise;
 pub(crate) mod spawn;
 

@@ -70,14 +70,20 @@ impl<T: 'static> Promise<T> {
     /// Runs `callback` with the value, as a microtask: never inside this call, even if the value
     /// is already there.
     #[track_caller]
-    pub fn then(mut self, callback: impl FnOnce(T) + 'static) {
-        self.cancel = None;
+    pub fn then(self, callback: impl FnOnce(T) + 'static) {
+        self.subscribe(callback);
+    }
+
+    /// [`then`](Self::then), keeping the means to lose interest.
+    #[track_caller]
+    pub(crate) fn subscribe(self, callback: impl FnOnce(T) + 'static) -> Subscription<T> {
         let origin = Location::caller();
         match self.slot.replace(Slot::Finished) {
             Slot::Resolved(value) => deliver(value, callback, origin),
             Slot::Finished => {}
             _ => drop(self.slot.replace(Slot::Callback(Box::new(callback), origin))),
         }
+        Subscription(self)
     }
 
     /// Arranges for `cancel` to run if the promise is dropped while nothing observes it.
@@ -119,6 +125,18 @@ impl<T> Drop for Promise<T> {
     }
 }
 
+/// A promise that has its callback. Dropping this changes nothing.
+pub(crate) struct Subscription<T>(Promise<T>);
+
+impl<T> Subscription<T> {
+    /// Drops the callback, if it is still waiting, and then the promise as an unobserved one.
+    pub fn cancel(self) {
+        if matches!(*self.0.slot.borrow(), Slot::Callback(..)) {
+            self.0.slot.replace(Slot::Unobserved);
+        }
+    }
+}
+
 /// The means to resolve one [`Promise`]. Dropping it unused abandons the promise.
 pub struct Resolver<T> {
     slot: Rc<RefCell<Slot<T>>>,
@@ -126,6 +144,11 @@ pub struct Resolver<T> {
 }
 
 impl<T: 'static> Resolver<T> {
+    /// False once the promise has been dropped unobserved, so that nobody will see the value.
+    pub fn is_wanted(&self) -> bool {
+        !matches!(*self.slot.borrow(), Slot::Finished)
+    }
+
     /// Gives the promise its value. Its observer runs after the current callback.
     pub fn resolve(self, value: T) {
         match self.slot.replace(Slot::Finished) {

@@ -14,9 +14,9 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
 use super::promise::{Promise, poll_unless_abandoned, unreferenced_promise};
-use crate::event_loop::inbox::Inbox;
+use crate::event_loop::inbox::{self, Inbox};
 use crate::event_loop::scope::{Callback, Origin};
-use crate::event_loop::state::{with_loop, with_loop_or_panic};
+use crate::event_loop::state::with_loop;
 use crate::event_loop::table::Key;
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::event_loop::watcher::CloseOnDrop;
@@ -48,17 +48,42 @@ thread_local! {
 /// ```
 #[track_caller]
 pub fn spawn<T: 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
+    spawn_cancellable(future).0
+}
+
+/// [`spawn`], with a handle by which the task can be cancelled.
+#[track_caller]
+pub fn spawn_cancellable<T: 'static>(
+    future: impl Future<Output = T> + 'static,
+) -> (Promise<T>, TaskHandle) {
     let (promise, resolver) = unreferenced_promise();
-    spawn_at(Location::caller(), async move { resolver.resolve(future.await) });
-    promise
+    let watcher = spawn_at(Location::caller(), async move { resolver.resolve(future.await) });
+    (promise, TaskHandle(watcher))
+}
+
+/// A handle to a task. Dropping it does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TaskHandle(Watcher);
+
+impl TaskHandle {
+    /// Polls the task no more, and drops it by the end of the turn. Its promise is abandoned.
+    pub fn cancel(&self) {
+        self.0.get::<Task>().inspect(|task| task.cancelled.set(true));
+        self.0.close();
+    }
 }
 
 /// Starts a task whose result nobody wants. A panic in it is blamed on `origin`.
 #[track_caller]
 pub(crate) fn spawn_at(origin: Origin, future: impl Future<Output = ()> + 'static) -> Watcher {
-    let task = Rc::new(Task { work: RefCell::new(None), stage: Cell::new(Stage::Waiting), origin });
+    let task = Rc::new(Task {
+        work: RefCell::new(None),
+        stage: Cell::new(Stage::Waiting),
+        cancelled: Cell::new(false),
+        origin,
+    });
     let watcher = Watcher::new(Rc::clone(&task)).unref();
-    let inbox = with_loop_or_panic(|state| Arc::clone(&state.mail.inbox));
+    let inbox = inbox::current();
     let waker = Waker::from(Arc::new(TaskWaker { task: watcher.0, inbox, origin }));
     task.work.replace(Some(Work { future: Box::pin(future), waker, _close: CloseOnDrop(watcher) }));
     task.wake(watcher);
@@ -69,6 +94,7 @@ struct Task {
     /// `None` during a poll, and for good once the task has ended.
     work: RefCell<Option<Work>>,
     stage: Cell<Stage>,
+    cancelled: Cell<bool>,
     origin: Origin,
 }
 
@@ -101,7 +127,7 @@ impl Task {
     }
 
     fn poll(&self) {
-        let Some(mut work) = self.work.take() else { return };
+        let Some(mut work) = self.work.take().filter(|_| !self.cancelled.get()) else { return };
         self.stage.set(Stage::Polling);
         if poll_unless_abandoned(work.future.as_mut(), &work.waker) == Some(Poll::Pending) {
             self.work.replace(Some(work));

@@ -75,7 +75,7 @@ pub fn set_interval(period: Duration, callback: impl FnMut(Timer) + 'static) -> 
 /// A handle to a timer, which keeps the loop alive. Dropping the handle does nothing, and once
 /// the timer has fired or been cancelled, so do its methods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Timer(Key, NotSend);
+pub struct Timer(pub(crate) Key, pub(crate) NotSend);
 
 impl Timer {
     /// Stops the timer and drops its callback.

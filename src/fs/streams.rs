@@ -1,0 +1,52 @@
+//! Files as one-way sockets, so that they `pipe` with back-pressure like any other.
+//!
+//! A file stream keeps the loop alive only while it has work under way, as in Node.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::{on_pool, open_to_append};
+use crate::BlockingPool;
+use crate::stream::blocking::{Blocking, Device};
+use crate::stream::{Endpoint, Limits, Socket};
+
+/// Opens a file for reading. The connect event says that it is open; a failure is a close.
+#[track_caller]
+pub fn read_stream(path: impl AsRef<Path>) -> Socket {
+    open(path.as_ref(), |path| Ok(Device::Reader(Box::new(File::open(path)?))))
+}
+
+/// Creates or empties a file, for writing. It closes after `end`, when all has been written.
+#[track_caller]
+pub fn write_stream(path: impl AsRef<Path>) -> Socket {
+    open(path.as_ref(), |path| Ok(Device::Writer(Box::new(File::create(path)?))))
+}
+
+/// [`write_stream`] that adds to the end of the file.
+#[track_caller]
+pub fn append_stream(path: impl AsRef<Path>) -> Socket {
+    open(path.as_ref(), |path| Ok(Device::Writer(Box::new(open_to_append(path)?))))
+}
+
+/// Streams any blocking reader, such as a part of a file that is already open. Errors call it `name`.
+#[track_caller]
+pub fn stream_from(reader: impl Read + Send + 'static, name: &str) -> Socket {
+    Socket::new(Blocking::new(
+        Device::Reader(Box::new(reader)),
+        name.to_owned(),
+        BlockingPool::shared(),
+    ))
+    .unref()
+}
+
+#[track_caller]
+fn open(path: &Path, open_device: fn(&Path) -> io::Result<Device>) -> Socket {
+    let (socket, name) = (Socket::connecting().unref(), path.display().to_string());
+    socket.set_limits(Limits::patient());
+    on_pool("open", path, open_device).then(move |opened| match opened {
+        Ok(device) => socket.attach(Box::new(Blocking::new(device, name, BlockingPool::shared()))),
+        Err(error) => socket.abort(error),
+    });
+    socket
+}

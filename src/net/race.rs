@@ -1,0 +1,151 @@
+//! Connecting to the first of several addresses that answers: Happy Eyeballs (RFC 8305).
+//!
+//! Attempts start one by one, IPv6 and IPv4 in turn. The next starts when one fails, or when a
+//! short delay passes, and then the earlier ones go on, since slow is not dead.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use mio::Interest;
+use mio::net::TcpStream;
+
+use super::connect::Dialling;
+use super::tcp::Tcp;
+use crate::stream::Transport;
+use crate::task::promise::unreferenced_promise;
+use crate::{Readiness, Resolver, Timer, Watch, Watcher, set_timeout};
+
+/// The head start of each attempt, as RFC 8305 recommends.
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+
+struct Race {
+    host: Option<String>,
+    untried: VecDeque<SocketAddr>,
+    attempts: Vec<Tcp>,
+    failures: Vec<(SocketAddr, io::Error)>,
+    next_attempt: Option<Timer>,
+    resolver: Option<Resolver<io::Result<Box<dyn Transport>>>>,
+}
+
+pub(super) fn start(host: Option<String>, addresses: Vec<SocketAddr>) -> Dialling {
+    let (promise, resolver) = unreferenced_promise();
+    let untried = alternate_families(addresses);
+    let race = Rc::new(RefCell::new(Race {
+        host,
+        untried,
+        attempts: Vec::new(),
+        failures: Vec::new(),
+        next_attempt: None,
+        resolver: Some(resolver),
+    }));
+    let watcher = Watcher::new(Rc::clone(&race)).unref();
+    race.borrow_mut().start_next(watcher);
+    promise.cancel_on_drop(move || watcher.close())
+}
+
+fn alternate_families(addresses: Vec<SocketAddr>) -> VecDeque<SocketAddr> {
+    let first_is_ipv6 = addresses.first().is_some_and(SocketAddr::is_ipv6);
+    let (mut preferred, mut other): (VecDeque<_>, VecDeque<_>) =
+        addresses.into_iter().partition(|address| address.is_ipv6() == first_is_ipv6);
+    let mut order = VecDeque::new();
+    while !preferred.is_empty() || !other.is_empty() {
+        order.extend(preferred.pop_front().into_iter().chain(other.pop_front()));
+    }
+    order
+}
+
+impl Race {
+    fn start_next(&mut self, watcher: Watcher) {
+        self.next_attempt.take().inspect(Timer::cancel);
+        while let Some(peer) = self.untried.pop_front() {
+            match begin_attempt(peer, watcher) {
+                Ok(stream) => {
+                    self.attempts.push(Tcp { stream, peer });
+                    break;
+                }
+                Err(error) => self.failures.push((peer, error)),
+            }
+        }
+        if !self.untried.is_empty() {
+            self.next_attempt =
+                Some(set_timeout(ATTEMPT_DELAY, move || watcher.run_again()).unref());
+        } else if self.attempts.is_empty() {
+            self.finish(watcher, Err(self.all_failures()));
+        }
+    }
+
+    /// All the attempts share one token, so an event may concern any of them.
+    fn check_attempts(&mut self, watcher: Watcher) {
+        let outcome_of =
+            |(position, attempt): (usize, &Tcp)| Some((position, outcome(&attempt.stream)?));
+        while let Some((position, outcome)) = self.attempts.iter().enumerate().find_map(outcome_of)
+        {
+            let mut attempt = self.attempts.remove(position);
+            attempt.close(watcher);
+            match outcome {
+                Ok(()) => return self.finish(watcher, Ok(Box::new(attempt))),
+                Err(error) => self.failures.push((attempt.peer, error)),
+            }
+            self.start_next(watcher);
+        }
+    }
+
+    fn finish(&mut self, watcher: Watcher, outcome: io::Result<Box<dyn Transport>>) {
+        watcher.close();
+        if let Some(resolver) = self.resolver.take() {
+            resolver.resolve(outcome);
+        }
+    }
+
+    fn all_failures(&self) -> io::Error {
+        let Some((_, first)) = self.failures.first() else {
+            return io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "cannot connect: there is no address",
+            );
+        };
+        let host = self.host.as_ref().map(|host| format!("{host} at ")).unwrap_or_default();
+        let each: Vec<_> =
+            self.failures.iter().map(|(peer, error)| format!("{peer}: {error}")).collect();
+        io::Error::new(first.kind(), format!("cannot connect to {host}{}", each.join("; ")))
+    }
+}
+
+impl Watch for RefCell<Race> {
+    fn on_ready(&self, watcher: Watcher, _: Readiness) {
+        self.borrow_mut().check_attempts(watcher);
+    }
+
+    fn on_run_again(&self, watcher: Watcher) {
+        self.borrow_mut().start_next(watcher);
+    }
+
+    fn on_close(&self, watcher: Watcher) {
+        let mut race = self.borrow_mut();
+        race.next_attempt.inspect(Timer::cancel);
+        race.attempts.iter_mut().for_each(|loser| loser.close(watcher));
+    }
+}
+
+fn begin_attempt(peer: SocketAddr, watcher: Watcher) -> io::Result<TcpStream> {
+    let mut stream = TcpStream::connect(peer)?;
+    stream.set_nodelay(true)?;
+    watcher.register(&mut stream, Interest::WRITABLE)?;
+    Ok(stream)
+}
+
+/// `None` while the connection is still being made.
+fn outcome(stream: &TcpStream) -> Option<io::Result<()>> {
+    // The error first: it is told only once, and without it a failed socket looks unfinished.
+    if let Some(error) = stream.take_error().unwrap_or_else(Some) {
+        return Some(Err(error));
+    }
+    match stream.peer_addr() {
+        Err(error) if error.kind() == io::ErrorKind::NotConnected => None,
+        result => Some(result.map(drop)),
+    }
+}

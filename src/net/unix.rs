@@ -1,0 +1,106 @@
+//! Unix sockets as a transport, and looking after the file that a listener leaves on disk.
+
+use std::io::{self, ErrorKind, IoSlice, Read};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mio::Interest;
+use mio::net::{UnixListener, UnixStream};
+use socket2::{Domain, SockAddr, SockRef, Type};
+
+use super::acceptor::Incoming;
+use super::connect::Dialling;
+use crate::error::explain;
+use crate::stream::Transport;
+use crate::{Promise, Watcher, sleep};
+
+/// Where TCP would wait for room in a listener's backlog, a Unix socket fails, and no event says
+/// when to try again.
+const BUSY_RETRY_DELAY: Duration = Duration::from_millis(10);
+
+struct Unix(UnixStream);
+
+impl Transport for Unix {
+    fn open(&mut self, watcher: Watcher) -> io::Result<()> {
+        watcher.register(&mut self.0, Interest::READABLE | Interest::WRITABLE)
+    }
+
+    fn close(&mut self, watcher: Watcher) {
+        let _ = watcher.deregister(&mut self.0); // Fails only if `open` did.
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        super::tcp::send(SockRef::from(&self.0), parts, 0)
+    }
+
+    fn shutdown(&mut self) -> io::Result<()> {
+        self.0.shutdown(std::net::Shutdown::Write)
+    }
+
+    fn take_error(&mut self) -> Option<io::Error> {
+        self.0.take_error().unwrap_or_else(Some)
+    }
+}
+
+pub(super) fn dial(path: PathBuf) -> Dialling {
+    match UnixStream::connect(&path) {
+        Ok(stream) => Promise::resolved(Ok(Box::new(Unix(stream)))),
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {
+            sleep(BUSY_RETRY_DELAY).and_then(|()| dial(path))
+        }
+        Err(error) => Promise::resolved(Err(explain(
+            format_args!("cannot connect to {}", path.display()),
+            error,
+        ))),
+    }
+}
+
+struct Listener {
+    socket: UnixListener,
+    /// Absolute, since the working folder may change.
+    path: PathBuf,
+    inode: u64,
+}
+
+pub(super) fn bind(path: &Path, backlog: u32) -> io::Result<Box<dyn Incoming>> {
+    if is_left_behind(path) {
+        std::fs::remove_file(path)?;
+    }
+    let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
+    let (path, inode) = (std::path::absolute(path)?, path.symlink_metadata()?.ino());
+    Ok(Box::new(Listener { socket: UnixListener::from_std(socket.into()), path, inode }))
+}
+
+/// Whether `path` is a socket that nothing listens on. Any other file is never touched.
+fn is_left_behind(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket())
+        && UnixStream::connect(path)
+            .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+}
+
+impl Incoming for Listener {
+    fn source(&mut self) -> &mut dyn mio::event::Source {
+        &mut self.socket
+    }
+
+    fn accept(&self) -> io::Result<Box<dyn Transport>> {
+        Ok(Box::new(Unix(self.socket.accept()?.0)))
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        // A successor may have put its own socket there.
+        if self.path.symlink_metadata().is_ok_and(|found| found.ino() == self.inode) {
+            let _ = std::fs::remove_file(&self.path); // If it stays, the next server replaces it.
+        }
+    }
+}

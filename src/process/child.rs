@@ -1,0 +1,233 @@
+//! Child processes.
+//!
+//! A child has two endings. *Exit* is when its process ends. *Close* is when its output has ended
+//! too, which can be much later if it left a job running that shares its pipes.
+
+use std::cell::RefCell;
+use std::io;
+use std::process::{Command, ExitStatus, Output, Stdio};
+use std::rc::Rc;
+
+use super::{Signal, pipes, reaper};
+use crate::error::explain;
+use crate::stream::{Socket, copy_error};
+use crate::task::promise::unreferenced_promise;
+use crate::{Promise, Resolver, Watch, Watcher};
+
+/// The most that [`output`] collects from each of a child's two streams.
+pub const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
+
+/// Starts `command`. Each of its streams that is `Stdio::piped()` becomes a socket.
+///
+/// ```
+/// use std::process::{Command, Stdio};
+///
+/// # tidewheel::run(|| {
+/// let child = tidewheel::process::spawn(Command::new("echo").arg("hello").stdout(Stdio::piped()))?;
+/// child.stdout().unwrap().on_line(|line| println!("it says {}", line.text()));
+/// child.on_close(|status| println!("it has finished: {status:?}"));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn spawn(command: &mut Command) -> io::Result<Child> {
+    let state = Rc::new(RefCell::new(State::default()));
+    let child = Child(Watcher::new(Rc::clone(&state)));
+    let started = reaper::watch_over(|| {
+        let mut state = state.borrow_mut();
+        let process = state.process.insert(command.spawn()?);
+        let (id, stdin, stdout, stderr) =
+            (process.id(), process.stdin.take(), process.stdout.take(), process.stderr.take());
+        state.id = id;
+        state.stdin = stdin.map(pipes::to_child).transpose()?;
+        state.stdout = stdout.map(pipes::from_child).transpose()?;
+        state.stderr = stderr.map(pipes::from_child).transpose()?;
+        for output in state.outputs() {
+            output.on_close(move |_| child.0.run_again());
+        }
+        Ok(child)
+    });
+    started.map_err(|error| {
+        child.0.close();
+        explain(format_args!("cannot run {}", command.get_program().display()), error)
+    })
+}
+
+/// Runs `command` with no input, and resolves to its status and all that it printed.
+#[track_caller]
+pub fn output(command: &mut Command) -> Promise<io::Result<Output>> {
+    let child =
+        match spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped())) {
+            Ok(child) => child,
+            Err(error) => return Promise::resolved(Err(error)),
+        };
+    let collect =
+        |pipe: Option<Socket>| pipe.expect("it was piped above").bytes_up_to(MAX_OUTPUT_BYTES);
+    let (status, stdout, stderr) = (child.wait(), collect(child.stdout()), collect(child.stderr()));
+    crate::spawn(async move {
+        Ok(Output { stdout: stdout.await?, stderr: stderr.await?, status: status.await? })
+    })
+}
+
+/// A handle to a child process, which keeps the loop alive until it closes. Dropping the handle
+/// does nothing: the child runs on, and is always reaped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Child(Watcher);
+
+type Waiting = Vec<Resolver<io::Result<ExitStatus>>>;
+
+#[derive(Default)]
+struct State {
+    /// `None` once it has been reaped, after which its id may belong to a stranger.
+    process: Option<std::process::Child>,
+    id: u32,
+    stdin: Option<Socket>,
+    stdout: Option<Socket>,
+    stderr: Option<Socket>,
+    /// An error if something else in the process reaped it first.
+    status: Option<io::Result<ExitStatus>>,
+    waiting_for_exit: Waiting,
+    waiting_for_close: Waiting,
+    closed: bool,
+}
+
+impl Child {
+    /// Its process id, until it has closed.
+    pub fn id(&self) -> Option<u32> {
+        self.with_state(|state| state.id)
+    }
+
+    /// Its input, if that was piped. It is closed when the child exits.
+    pub fn stdin(&self) -> Option<Socket> {
+        self.with_state(|state| state.stdin)?
+    }
+
+    /// Its output, if that was piped. If nothing is reading it just after the exit, it is discarded.
+    pub fn stdout(&self) -> Option<Socket> {
+        self.with_state(|state| state.stdout)?
+    }
+
+    /// Like [`stdout`](Self::stdout), for its errors.
+    pub fn stderr(&self) -> Option<Socket> {
+        self.with_state(|state| state.stderr)?
+    }
+
+    /// Resolves when it has exited. Call this before it closes: afterwards the status is gone.
+    pub fn wait(&self) -> Promise<io::Result<ExitStatus>> {
+        self.wait_in(|state| state.status.is_none().then_some(&mut state.waiting_for_exit))
+    }
+
+    /// Calls `listener` when it has exited. Some of its output may be yet to come.
+    #[track_caller]
+    pub fn on_exit(&self, listener: impl FnOnce(io::Result<ExitStatus>) + 'static) {
+        self.wait().then(listener);
+    }
+
+    /// Calls `listener` when it has exited and its output has ended.
+    #[track_caller]
+    pub fn on_close(&self, listener: impl FnOnce(io::Result<ExitStatus>) + 'static) {
+        self.wait_in(|state| (!state.closed).then_some(&mut state.waiting_for_close))
+            .then(listener);
+    }
+
+    /// Sends it `signal`, unless it has exited.
+    pub fn kill(&self, signal: Signal) -> io::Result<()> {
+        match self
+            .with_state(|state| state.process.as_ref().map(rustix::process::Pid::from_child))
+            .flatten()
+        {
+            Some(id) => Ok(rustix::process::kill_process(id, signal.0)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Lets the loop end while the child runs, and while its pipes are open.
+    pub fn unref(&self) -> Self {
+        self.with_state(|state| {
+            state.outputs().chain(state.stdin).for_each(|pipe| _ = pipe.unref())
+        });
+        Self(self.0.unref())
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.with_state(|state| {
+            state.outputs().chain(state.stdin).for_each(|pipe| _ = pipe.reref())
+        });
+        Self(self.0.reref())
+    }
+
+    /// Collects its status if it has exited, and returns whether it has.
+    pub(super) fn reap(&self) -> bool {
+        let reaped = self.with_state(|state| {
+            let status = state.process.as_mut()?.try_wait().transpose()?;
+            (state.process, state.status) = (None, Some(status));
+            for resolver in std::mem::take(&mut state.waiting_for_exit) {
+                resolver.resolve(state.copy_status());
+            }
+            self.0.run_again();
+            Some(())
+        });
+        reaped != Some(None)
+    }
+
+    fn wait_in(
+        &self,
+        list: fn(&mut State) -> Option<&mut Waiting>,
+    ) -> Promise<io::Result<ExitStatus>> {
+        let (promise, resolver) = unreferenced_promise();
+        let waiting = self.with_state(|state| match list(state) {
+            Some(list) => list.push(resolver),
+            None => resolver.resolve(state.copy_status()),
+        });
+        if waiting.is_some() { promise } else { Promise::resolved(Err(gone())) }
+    }
+
+    fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
+        self.0.get::<RefCell<State>>().map(|state| action(&mut state.borrow_mut()))
+    }
+}
+
+impl State {
+    fn outputs(&self) -> impl Iterator<Item = Socket> + use<> {
+        self.stdout.into_iter().chain(self.stderr)
+    }
+
+    fn copy_status(&self) -> io::Result<ExitStatus> {
+        self.status.as_ref().ok_or_else(gone)?.as_ref().copied().map_err(copy_error)
+    }
+}
+
+impl Watch for RefCell<State> {
+    /// After the exit, and after each output's close.
+    fn on_run_again(&self, watcher: Watcher) {
+        let state = self.borrow();
+        if state.status.is_some() {
+            state.stdin.inspect(Socket::destroy);
+            // With no data listener this discards the output. Otherwise it would never close.
+            state.outputs().for_each(|output| output.on_end(|| {}));
+            if state.outputs().all(|output| output.is_closed()) {
+                watcher.close();
+            }
+        }
+    }
+
+    fn on_close(&self, _: Watcher) {
+        let mut state = self.borrow_mut();
+        state.closed = true;
+        for resolver in std::mem::take(&mut state.waiting_for_close) {
+            resolver.resolve(state.copy_status());
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        if let Some(process) = self.process.take() {
+            reaper::reap_in_background(process);
+        }
+    }
+}
+
+fn gone() -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, "the child has closed, and its status is gone")
+}

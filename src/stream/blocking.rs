@@ -1,0 +1,189 @@
+//! A transport for what cannot be polled, such as a file or a terminal.
+//!
+//! The reader or writer and its buffer shuttle between the loop and a pool. While they are away,
+//! the transport says `WouldBlock`; their return is its event. So it has one operation under way
+//! at most, which keeps the order, and a slow consumer stops the reading as it does a socket's.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{Direction, Transport};
+use crate::error::explain;
+use crate::{BlockingPool, Watcher};
+
+/// The bytes of one trip to the pool: enough that the trip costs less than the copying.
+const TRIP_BYTES: usize = 256 * 1024;
+
+/// Another program may have made a shared terminal or pipe non-blocking. It is not ours to change
+/// back, so the pool's thread tries again at this interval.
+const RETRY_DELAY: Duration = Duration::from_millis(10);
+
+pub(crate) enum Device {
+    Reader(Box<dyn Read + Send>),
+    Writer(Box<dyn Write + Send>),
+}
+
+struct Cargo {
+    device: Device,
+    buffer: Vec<u8>,
+    /// The part of a reader's buffer that has yet to be handed on.
+    unread: std::ops::Range<usize>,
+    at_end: bool,
+}
+
+pub(crate) struct Blocking {
+    pool: BlockingPool,
+    /// What to call the device in an error.
+    name: Rc<str>,
+    direction: Direction,
+    /// `None` while the cargo is away.
+    dock: Rc<RefCell<Option<io::Result<Cargo>>>>,
+    has_news: Rc<Cell<bool>>,
+    socket: Option<Watcher>,
+    /// A reader's trip, if it keeps the loop alive.
+    trip: Option<Watcher>,
+    /// False for a device that may never answer. Then only its socket keeps the loop alive.
+    pub trips_hold_loop: bool,
+}
+
+impl Blocking {
+    pub fn new(device: Device, name: String, pool: &BlockingPool) -> Self {
+        let direction =
+            if matches!(device, Device::Reader(_)) { Direction::In } else { Direction::Out };
+        let cargo = Cargo { device, buffer: Vec::new(), unread: 0..0, at_end: false };
+        Self {
+            pool: pool.clone(),
+            name: name.into(),
+            direction,
+            dock: Rc::new(RefCell::new(Some(Ok(cargo)))),
+            has_news: Rc::new(Cell::new(true)),
+            socket: None,
+            trip: None,
+            trips_hold_loop: true,
+        }
+    }
+
+    fn take_cargo(&mut self) -> io::Result<Cargo> {
+        let verb = if self.direction == Direction::In { "read" } else { "write" };
+        let returned = self.dock.take().ok_or(ErrorKind::WouldBlock)?;
+        returned.map_err(|error| explain(format_args!("cannot {verb} {}", self.name), error))
+    }
+
+    fn put_back(&mut self, cargo: Cargo) {
+        self.dock.replace(Some(Ok(cargo)));
+    }
+
+    fn send_off(&mut self, mut cargo: Cargo) {
+        let (returned, trip) = self.pool.spawn_io(move || cargo.do_the_work().map(|()| cargo));
+        self.trip = Some(trip.set_referenced(self.trips_hold_loop));
+        let (dock, has_news, socket) =
+            (Rc::clone(&self.dock), Rc::clone(&self.has_news), self.socket);
+        returned.then(move |cargo| {
+            dock.replace(Some(cargo));
+            has_news.set(true);
+            socket.inspect(Watcher::run_again);
+        });
+    }
+}
+
+impl Cargo {
+    /// Runs on the pool.
+    fn do_the_work(&mut self) -> io::Result<()> {
+        match &mut self.device {
+            Device::Reader(reader) => {
+                self.buffer.resize(TRIP_BYTES, 0);
+                self.unread = 0..patiently(|| reader.read(&mut self.buffer))?;
+                self.at_end = self.unread.is_empty();
+                Ok(())
+            }
+            Device::Writer(writer) => {
+                let mut rest = &self.buffer[..];
+                while !rest.is_empty() {
+                    match patiently(|| writer.write(rest))? {
+                        0 => return Err(ErrorKind::WriteZero.into()),
+                        count => rest = &rest[count..],
+                    }
+                }
+                patiently(|| writer.flush())
+            }
+        }
+    }
+}
+
+fn patiently<T>(mut operation: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match operation() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(RETRY_DELAY),
+            result => return result,
+        }
+    }
+}
+
+impl Transport for Blocking {
+    fn open(&mut self, watcher: Watcher) -> io::Result<()> {
+        self.socket = Some(watcher);
+        watcher.run_again();
+        Ok(())
+    }
+
+    fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    fn close(&mut self, _: Watcher) {
+        // Nobody waits for a read any more, but bytes that were accepted must still be written.
+        if self.direction == Direction::In {
+            self.trip.inspect(Watcher::close);
+        }
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut cargo = self.take_cargo()?;
+        if cargo.unread.is_empty() && !cargo.at_end {
+            self.send_off(cargo);
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        let count = (&cargo.buffer[cargo.unread.clone()]).read(buffer)?;
+        cargo.unread.start += count;
+        self.put_back(cargo);
+        Ok(count)
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        if self.direction == Direction::In {
+            return Err(io::Error::new(
+                ErrorKind::Unsupported,
+                format!("{} is open only for reading", self.name),
+            ));
+        }
+        let mut cargo = self.take_cargo()?;
+        cargo.buffer.clear();
+        for part in parts {
+            cargo
+                .buffer
+                .extend_from_slice(&part[..part.len().min(TRIP_BYTES - cargo.buffer.len())]);
+        }
+        let count = cargo.buffer.len();
+        self.send_off(cargo);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.direction == Direction::Out {
+            let cargo = self.take_cargo()?;
+            self.put_back(cargo);
+        }
+        Ok(())
+    }
+
+    fn shutdown(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn take_news(&mut self) -> bool {
+        self.has_news.take()
+    }
+}

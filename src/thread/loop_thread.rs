@@ -1,0 +1,67 @@
+//! A loop on a thread of its own.
+
+use std::io;
+use std::panic::Location;
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+use crate::event_loop::scope::message_of;
+use crate::{EventLoop, Remote};
+
+/// A loop on its own thread, which waits for jobs from its [`remote`](Self::remote).
+///
+/// Dropping it is [`join`](Self::join) without the waiting.
+///
+/// ```
+/// let machine = tidewheel::LoopThread::spawn()?;
+/// machine.remote().execute(|| println!("on the loop's thread"))?;
+/// machine.join()?;
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Debug)]
+pub struct LoopThread {
+    remote: Remote,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl LoopThread {
+    /// Starts the thread, and returns when its loop is ready.
+    pub fn spawn() -> io::Result<Self> {
+        let (report, started) = mpsc::channel();
+        let thread =
+            std::thread::Builder::new().name("tidewheel-loop".into()).spawn(move || {
+                let event_loop = EventLoop::new()?;
+                report.send(event_loop.remote()).map_err(io::Error::other)?;
+                event_loop.run_to_the_end()
+            })?;
+        match started.recv() {
+            Ok(remote) => Ok(Self { remote, thread }),
+            Err(unstarted) => wait_for(thread).and(Err(io::Error::other(unstarted))),
+        }
+    }
+
+    /// A way into the loop. While it exists the loop stays alive, so drop or unref it before
+    /// [`join`](Self::join), or call [`stop`](Self::stop).
+    pub fn remote(&self) -> Remote {
+        self.remote.clone()
+    }
+
+    /// Refuses further jobs, and stops the loop once those already sent have run. Its timers and
+    /// sockets are dropped.
+    pub fn stop(&self) {
+        // An error means that it has stopped already.
+        let _ = self.remote.inbox.post_last(Location::caller(), crate::stop);
+    }
+
+    /// Waits until the loop has nothing left to do, or has stopped. Returns what `run` would.
+    pub fn join(self) -> io::Result<()> {
+        drop(self.remote);
+        wait_for(self.thread)
+    }
+}
+
+fn wait_for(thread: JoinHandle<io::Result<()>>) -> io::Result<()> {
+    thread.join().unwrap_or_else(|panic| {
+        Err(io::Error::other(format!("the loop's thread panicked: {}", message_of(&*panic))))
+    })
+}

@@ -1,0 +1,169 @@
+//! Running closures on a loop from any thread.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, io};
+
+use crate::event_loop::inbox::{self, Inbox};
+use crate::event_loop::state::with_loop_or_panic;
+use crate::event_loop::table::Key;
+use crate::{EventLoop, Timer, callback_scope, set_timeout, set_timeout_at_date};
+
+/// A way into this thread's loop for other threads.
+///
+/// ```
+/// # tidewheel::run(|| {
+/// let remote = tidewheel::remote();
+/// std::thread::spawn(move || remote.execute(|| println!("on the loop's thread")));
+/// # Ok(()) }).unwrap();
+/// ```
+#[track_caller]
+pub fn remote() -> Remote {
+    Remote::new(inbox::current(), true)
+}
+
+impl EventLoop {
+    /// The same as [`remote`](crate::remote).
+    pub fn remote(&self) -> Remote {
+        remote()
+    }
+}
+
+/// Runs closures on a loop, from any thread. Each clone keeps the loop alive until it is dropped
+/// or unref'd.
+///
+/// One thread's jobs run in the order it sent them, in the poll phase. A job that was accepted
+/// runs, unless the loop is stopped first; once the loop has gone, each method is an error.
+pub struct Remote {
+    pub(super) inbox: Arc<Inbox>,
+    referenced: AtomicBool,
+}
+
+impl Remote {
+    fn new(inbox: Arc<Inbox>, referenced: bool) -> Self {
+        let remote = Self { inbox, referenced: AtomicBool::new(false) };
+        remote.set_referenced(referenced);
+        remote
+    }
+
+    /// Runs `job` on the loop, as soon as it can.
+    #[track_caller]
+    pub fn execute(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.inbox.post(Location::caller(), job)
+    }
+
+    /// Runs `job` on the loop when `delay` has passed.
+    #[track_caller]
+    pub fn execute_later(
+        &self,
+        delay: Duration,
+        job: impl FnOnce() + Send + 'static,
+    ) -> io::Result<RemoteTimer> {
+        let sent = Instant::now();
+        self.execute_by_timer(job, move |fire| {
+            // The wait in the inbox counts, unless the loop's time is not real time.
+            let is_virtual = with_loop_or_panic(|state| state.timers.clock.is_virtual());
+            set_timeout(if is_virtual { delay } else { delay.saturating_sub(sent.elapsed()) }, fire)
+        })
+    }
+
+    /// Runs `job` on the loop when the wall clock reaches `date`.
+    #[track_caller]
+    pub fn execute_at(
+        &self,
+        date: SystemTime,
+        job: impl FnOnce() + Send + 'static,
+    ) -> io::Result<RemoteTimer> {
+        self.execute_by_timer(job, move |fire| set_timeout_at_date(date, fire))
+    }
+
+    /// Lets the loop end while this remote exists. Returns a clone, which is unref'd too.
+    pub fn unref(&self) -> Self {
+        self.set_referenced(false);
+        self.clone()
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.set_referenced(true);
+        self.clone()
+    }
+
+    fn set_referenced(&self, referenced: bool) {
+        match (self.referenced.swap(referenced, Ordering::AcqRel), referenced) {
+            (false, true) => self.inbox.add_sender(),
+            (true, false) => self.inbox.remove_sender(),
+            _ => {}
+        }
+    }
+
+    #[track_caller]
+    fn execute_by_timer(
+        &self,
+        job: impl FnOnce() + Send + 'static,
+        set_timer: impl FnOnce(Box<dyn FnOnce()>) -> Timer + Send + 'static,
+    ) -> io::Result<RemoteTimer> {
+        let (origin, shared) = (Location::caller(), Arc::<Shared>::default());
+        let (when_set, when_due) = (Arc::clone(&shared), Arc::clone(&shared));
+        let fire = move || {
+            if !when_due.taken.swap(true, Ordering::AcqRel) {
+                callback_scope(origin, job);
+            }
+        };
+        self.execute(move || _ = when_set.timer.set(set_timer(Box::new(fire)).0))?;
+        Ok(RemoteTimer { remote: Self::new(Arc::clone(&self.inbox), false), shared })
+    }
+}
+
+impl Clone for Remote {
+    fn clone(&self) -> Self {
+        Self::new(Arc::clone(&self.inbox), self.referenced.load(Ordering::Acquire))
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.set_referenced(false);
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Remote")
+            .field("referenced", &self.referenced)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A job that a [`Remote`] has scheduled. Dropping the handle does nothing.
+#[derive(Clone, Debug)]
+pub struct RemoteTimer {
+    remote: Remote,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    /// Set by whichever comes first, firing or cancelling.
+    taken: AtomicBool,
+    timer: OnceLock<Key>,
+}
+
+impl RemoteTimer {
+    /// Cancels the job, from any thread. Returns true if this call stopped it from running.
+    pub fn cancel(&self) -> bool {
+        let in_time = !self.shared.taken.swap(true, Ordering::AcqRel);
+        if in_time {
+            // The timer must go too, or it would keep the loop alive. If the loop has gone, it has.
+            let shared = Arc::clone(&self.shared);
+            let _ = self.remote.execute(move || {
+                _ = shared.timer.get().inspect(|key| Timer(**key, PhantomData).cancel())
+            });
+        }
+        in_time
+    }
+}
