@@ -31,7 +31,8 @@ pub(super) struct Connection {
 
 struct PartialHead {
     reader: HeadReader,
-    began: Instant,
+    /// `None` while there is only the blank line that some clients send after a body.
+    began: Option<Instant>,
 }
 
 /// What the connection waits for, which decides its time limit.
@@ -44,6 +45,8 @@ enum Waiting {
     Progress,
     /// No limit: a handler may take its time, and an event stream may be quiet.
     Handler,
+    /// The same, but the socket is paused, so the client's end would not be announced.
+    HandlerWhilePaused,
     /// It is being driven, or has finished.
     Nothing,
 }
@@ -132,7 +135,7 @@ impl Connection {
                 let mut reader = HeadReader::default();
                 let read = reader.read_request(input, limits, &mut unshared.head);
                 if read == Ok(false) {
-                    self.partial_head.set(Some(Box::new(PartialHead { reader, began: now() })));
+                    self.keep_partial_head(Box::new(PartialHead { reader, began: None }));
                 }
                 read
             }
@@ -159,8 +162,16 @@ impl Connection {
         head: &mut RequestHead,
     ) -> Result<bool, Malformed> {
         let read = partial.reader.read_request(input, self.service.limits().head, head);
-        self.partial_head.set((read == Ok(false)).then_some(partial));
+        if read == Ok(false) {
+            self.keep_partial_head(partial);
+        }
         read
+    }
+
+    #[cold]
+    fn keep_partial_head(&self, mut partial: Box<PartialHead>) {
+        partial.began = partial.began.or_else(|| partial.reader.has_begun().then(now));
+        self.partial_head.set(Some(partial));
     }
 
     /// An exchange without a request, which only says what was wrong and ends the connection.
@@ -180,7 +191,8 @@ impl Connection {
             self.socket.unshift(unused);
         }
         let pause = current.is_some_and(|exchange| {
-            let body_paused = exchange.incoming.paused.get() && !exchange.incoming.is_complete();
+            let body_paused =
+                exchange.incoming.pause.get().is_on() && !exchange.incoming.is_complete();
             !exchange.wants_body() && (self.paused.get() || body_paused || !unused.is_empty())
         });
         match (self.paused.replace(pause), pause) {
@@ -193,7 +205,7 @@ impl Connection {
     #[inline]
     fn what_comes_next(&self, current: Option<&Exchange>) -> Waiting {
         let Some(exchange) = current else {
-            return if self.peek_partial_head(|_| ()).is_some() {
+            return if self.head_began().is_some() {
                 Waiting::RestOfHead
             } else {
                 Waiting::NextRequest
@@ -202,6 +214,8 @@ impl Connection {
         let only_body_left = exchange.outgoing.is_over();
         if exchange.wants_body() || only_body_left || self.peer_ended.get() {
             Waiting::Progress
+        } else if self.paused.get() {
+            Waiting::HandlerWhilePaused
         } else {
             Waiting::Handler
         }
@@ -214,22 +228,21 @@ impl Connection {
         self.socket.set_timeout_exactly(match next {
             // The socket counts from the last byte, but a head's time counts from its first.
             Waiting::RestOfHead => {
-                let spent =
-                    self.peek_partial_head(|partial| now() - partial.began).unwrap_or_default();
+                let spent = self.head_began().map_or(Duration::ZERO, |began| now() - began);
                 limits.head_timeout.saturating_sub(spent)
             }
             Waiting::NextRequest if closing => Duration::ZERO,
             _ if next == previous => return,
             Waiting::FirstRequest => limits.head_timeout,
             Waiting::NextRequest => limits.keep_alive_timeout,
-            Waiting::Progress => limits.progress_timeout,
+            Waiting::Progress | Waiting::HandlerWhilePaused => limits.progress_timeout,
             Waiting::Handler | Waiting::Nothing => Duration::MAX,
         });
     }
 
     fn on_peer_end(&self) {
         self.peer_ended.set(true);
-        if self.peek_partial_head(|partial| partial.reader.has_begun()) == Some(true) {
+        if self.head_began().is_some() {
             self.exchange.set(Some(self.refusal(400, Malformed::Truncated.into())));
         }
         self.with_exchange(|exchange| {
@@ -242,27 +255,29 @@ impl Connection {
     fn on_timeout(&self) {
         let timed_out =
             |what: &str| io::Error::new(io::ErrorKind::TimedOut, format!("{what} took too long"));
-        let head_begun = self.peek_partial_head(|partial| partial.reader.has_begun()) == Some(true);
         match self.waiting.get() {
-            Waiting::Progress if self.peer_ended.get() => {
+            Waiting::Progress | Waiting::HandlerWhilePaused if self.socket.peer_has_finished() => {
                 self.socket.abort(timed_out("the response"))
             }
             Waiting::Progress => {
                 self.with_exchange(|exchange| exchange.fail(408, timed_out("the request's body")))
             }
-            Waiting::Handler | Waiting::Nothing => {}
-            waiting if head_begun || waiting == Waiting::FirstRequest => {
+            Waiting::Handler | Waiting::HandlerWhilePaused | Waiting::Nothing => {}
+            Waiting::FirstRequest | Waiting::RestOfHead => {
                 self.exchange.set(Some(self.refusal(408, timed_out("the request's head"))));
             }
-            _ if self.socket.queued_bytes() > 0 => self.close(),
+            Waiting::NextRequest if self.socket.queued_bytes() > 0 => self.close(),
             // With nothing to protect from a reset, there is no reason to linger.
-            _ => self.socket.destroy(),
+            Waiting::NextRequest => self.socket.destroy(),
         }
     }
 
     fn finish(&self, last: &Rc<Exchange>, unused: &[u8]) {
         match last.outgoing.stage.get() {
-            Stage::HandedOver => self.socket.unshift(unused),
+            Stage::HandedOver => {
+                self.socket.unshift(unused);
+                last.dismantle();
+            }
             _ => self.close(),
         }
     }
@@ -284,11 +299,11 @@ impl Connection {
     }
 
     #[inline]
-    fn peek_partial_head<R>(&self, look: impl FnOnce(&PartialHead) -> R) -> Option<R> {
+    fn head_began(&self) -> Option<Instant> {
         let partial = self.partial_head.take()?;
-        let seen = look(&partial);
+        let began = partial.began;
         self.partial_head.set(Some(partial));
-        Some(seen)
+        began
     }
 }
 

@@ -4,26 +4,24 @@
 //! the response that goes out (`outgoing`). The handler's calls only change them, and wake the
 //! connection. The connection calls [`Exchange::advance`], which is where listeners run.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
-use std::panic::Location;
 use std::rc::Rc;
 
 use super::Limits;
-use super::connection::Connection;
 use super::date::DateCache;
 use super::h1::RequestHead;
 use super::incoming::Incoming;
 use super::outgoing::Outgoing;
-use crate::TimeSlice;
-use crate::event_loop::scope::Callback;
-use crate::event_loop::ticks::try_queue_microtask;
 use crate::net::Socket;
 use crate::stream::copy_error;
+use crate::{TimeSlice, Watcher};
 
 /// What exchanges need to know of their server.
-#[derive(Default)]
 pub(super) struct Shared {
+    pub service: Watcher,
+    /// The connections that have something to do, though their sockets have no event.
+    pub woken: RefCell<Vec<Socket>>,
     pub limits: Cell<Limits>,
     pub closing: Cell<bool>,
     pub date: DateCache,
@@ -79,15 +77,12 @@ impl Exchange {
         self.outgoing.promised_keep_alive() && self.incoming.is_complete()
     }
 
-    /// Has the connection advance this exchange, once the current callback has returned.
+    /// Has the connection advance this exchange, at the end of the phase.
     #[inline]
     pub fn wake(&self) {
         if !self.attended.replace(true) {
-            let socket = self.socket;
-            let run = Box::new(move || {
-                drop(socket.listener::<Connection>().inspect(|connection| connection.drive(&[])))
-            });
-            try_queue_microtask(Callback { run, origin: Location::caller() });
+            self.shared.woken.borrow_mut().push(self.socket);
+            self.shared.service.run_at_end_of_phase();
         }
     }
 

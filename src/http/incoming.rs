@@ -10,12 +10,13 @@ use std::io;
 use super::exchange::Exchange;
 use super::h1::{BodyDecoder, Fields, Framing, Malformed, RequestHead};
 use crate::TimeSlice;
+use crate::stream::endpoint::Pause;
 use crate::stream::listeners::Listeners;
 use crate::stream::{Event, Events};
 
 pub(super) struct Incoming {
     pub listeners: Listeners,
-    pub paused: Cell<bool>,
+    pub pause: Cell<Pause>,
     pub stage: Cell<Stage>,
     /// The client is holding the body back until it hears `100 Continue`.
     pub owes_continue: Cell<bool>,
@@ -39,7 +40,7 @@ impl Default for Incoming {
     fn default() -> Self {
         Self {
             listeners: Listeners::default(),
-            paused: Cell::new(false),
+            pause: Cell::default(),
             stage: Cell::new(Stage::Open),
             owes_continue: Cell::new(false),
             trailers: OnceCell::new(),
@@ -54,7 +55,7 @@ impl Default for Incoming {
 impl Incoming {
     #[inline]
     pub fn restart(&mut self, head: &RequestHead) {
-        self.paused.set(false);
+        self.pause.take();
         self.stage.set(Stage::Open);
         self.owes_continue.set(head.expects_continue());
         self.trailers.take();
@@ -99,7 +100,7 @@ impl Exchange {
         let incoming = &self.incoming;
         incoming.stage.get() == Stage::Open
             && if incoming.is_asked_for() {
-                !incoming.paused.get()
+                !incoming.pause.get().is_on()
             } else {
                 !self.outgoing.is_open()
             }
@@ -111,10 +112,15 @@ impl Exchange {
     pub fn body_will_be_read(&self, answered: bool) -> bool {
         let incoming = &self.incoming;
         let small = |remaining: u64| remaining <= self.shared.limits.get().max_unwanted_body;
-        incoming.is_complete()
-            || (incoming.stage.get() == Stage::Open
-                && !incoming.owes_continue.get()
-                && (!answered || incoming.is_asked_for() || incoming.remaining().is_none_or(small)))
+        if incoming.is_complete() {
+            true
+        } else if incoming.stage.get() != Stage::Open || incoming.owes_continue.get() {
+            false
+        } else if incoming.is_asked_for() {
+            !(answered && incoming.pause.get().is_on())
+        } else {
+            !answered || incoming.remaining().is_none_or(small)
+        }
     }
 
     pub fn send_continue_if_owed(&self) {

@@ -206,6 +206,8 @@ impl Exchange {
             outgoing.cut_short.set(true);
             if outgoing.writer.borrow().lasts_until_close() {
                 self.socket.reset(); // An orderly close would pass for the body's end.
+            } else if outgoing.queue.get() == Queue::Full {
+                self.socket.destroy(); // The rest is not worth waiting for a slow client.
             }
         } else {
             outgoing.writer.borrow_mut().restart();

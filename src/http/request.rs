@@ -137,12 +137,17 @@ impl Endpoint for Request {
 
 impl Source for Request {
     fn pause(&self) {
-        self.0.incoming.paused.set(true);
+        self.0.incoming.pause.update(|pause| pause.with_user(true));
         self.0.wake();
     }
 
     fn resume(&self) {
-        self.0.incoming.paused.set(false);
+        self.0.incoming.pause.update(|pause| pause.with_user(false));
+        self.0.wake();
+    }
+
+    fn set_held(&self, held: bool) {
+        self.0.incoming.pause.update(|pause| pause.with_pipe(held));
         self.0.wake();
     }
 

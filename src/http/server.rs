@@ -1,6 +1,6 @@
 //! The HTTP server: a `net` server whose sockets each get a `Connection`.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::connection::Connection;
+use super::date::DateCache;
 use super::exchange::{Exchange, Shared};
 use super::{CloseReport, Limits, Request, Response};
 use crate::event_loop::watcher::CloseOnDrop;
@@ -24,18 +25,28 @@ const CLOSING_LINGER: Duration = Duration::from_secs(1);
 /// [`listen`](Server::listen). A panic in the handler is answered with 500.
 #[track_caller]
 pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server {
-    let service = Rc::new(Service {
-        handler: RefCell::new(Box::new(handler)),
-        origin: Location::caller(),
-        observers: RefCell::default(),
-        shared: Rc::default(),
-        spare: RefCell::new(Pool::new()),
+    let origin = Location::caller();
+    let watcher = Watcher::new_with(|service| {
+        let shared = Shared {
+            service,
+            woken: RefCell::default(),
+            limits: Cell::default(),
+            closing: Cell::new(false),
+            date: DateCache::default(),
+        };
+        Rc::new(Service {
+            handler: RefCell::new(Box::new(handler)),
+            origin,
+            observers: RefCell::default(),
+            shared: Rc::new(shared),
+            spare: RefCell::new(Pool::new()),
+        })
     });
-    let watcher = Watcher::new(Rc::clone(&service)).unref();
-    let lives_as_long_as_the_server = CloseOnDrop(watcher);
+    // The service lives for as long as this listener, and so for as long as the `net` server.
+    let owner = CloseOnDrop(watcher.unref());
     let net = net::create_server(move |socket| {
-        let _ = &lives_as_long_as_the_server;
-        Connection::attach(&service, socket);
+        let CloseOnDrop(watcher) = &owner;
+        watcher.get::<Service>().inspect(|service| Connection::attach(service, socket));
     });
     Server { net, service: watcher }
 }
@@ -49,9 +60,10 @@ where
 {
     let origin = Location::caller();
     create_server(move |request, response| {
-        let exchange = Rc::clone(&request.0);
+        let exchange = FailOnPanic(Rc::clone(&request.0));
         let work = handler(request, response);
         spawn_at(origin, async move {
+            let FailOnPanic(exchange) = &exchange;
             if let Err(error) = work.await {
                 log::error!(
                     "{} {}: the handler failed: {error}",
@@ -62,6 +74,17 @@ where
             }
         });
     })
+}
+
+/// A panic unwinds the task, and a clone of its `Response` may live on elsewhere.
+struct FailOnPanic(Rc<Exchange>);
+
+impl Drop for FailOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail_after_panic();
+        }
+    }
 }
 
 /// A handle to an HTTP server, which keeps the loop alive while it listens. Dropping it does nothing.
@@ -177,8 +200,14 @@ pub(super) struct Service {
     spare: RefCell<Pool<Rc<Exchange>>>,
 }
 
-/// It is a watcher only so that a `Copy` handle can reach it.
-impl Watch for Service {}
+impl Watch for Service {
+    fn on_end_of_phase(&self, _: Watcher) {
+        for connection in self.shared.woken.take().iter().filter_map(Socket::listener::<Connection>)
+        {
+            connection.drive(&[]);
+        }
+    }
+}
 
 impl Service {
     #[inline]

@@ -78,12 +78,14 @@ struct State {
 struct Closing {
     waiting: Vec<(Resolver<CloseReport>, Timer)>,
     report: CloseReport,
+    done: bool,
 }
 
 impl Watch for RefCell<State> {
     fn on_close(&self, _: Watcher) {
-        let Closing { waiting, report } =
-            self.borrow_mut().closing.replace(Closing::default()).unwrap_or_default();
+        let done = Closing { done: true, ..Closing::default() };
+        let Closing { waiting, report, .. } =
+            self.borrow_mut().closing.replace(done).unwrap_or_default();
         for (resolver, deadline) in waiting {
             deadline.cancel();
             resolver.resolve(report);
@@ -137,7 +139,7 @@ impl Server {
     pub fn accept(&self, socket: Socket) {
         let server = *self;
         if with_loop(|_| ()).is_some() {
-            crate::next_tick(move || match server.settings_if_open() {
+            crate::set_immediate(move || match server.settings_if_open() {
                 Some(settings) if !socket.is_closed() => {
                     socket.replace_settings(settings);
                     server.announce(socket);
@@ -191,6 +193,9 @@ impl Server {
     pub fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
         let server = *self;
         let closing = self.with_state(|state| {
+            if state.closing.as_ref().is_some_and(|closing| closing.done) {
+                return None;
+            }
             state.acceptors.drain(..).for_each(Acceptor::stop);
             state.local_addr = None;
             let (promise, resolver) = unreferenced_promise();
@@ -199,9 +204,9 @@ impl Server {
             if state.connections.is_empty() {
                 self.0.close();
             }
-            promise
+            Some(promise)
         });
-        closing.unwrap_or_else(|| Promise::resolved(CloseReport::default()))
+        closing.flatten().unwrap_or_else(|| Promise::resolved(CloseReport::default()))
     }
 
     /// Lets the loop end while this server listens. Its connections still keep the loop alive.

@@ -24,8 +24,38 @@ pub trait Source: Endpoint {
     /// Undoes [`pause`](Self::pause).
     fn resume(&self);
 
+    /// Starts or ends one pipe's wait for its destination. While any waits, the source is paused.
+    fn set_held(&self, held: bool);
+
     /// Whether `End` has been emitted.
     fn has_ended(&self) -> bool;
+
+    /// Says that its bytes have nowhere to go any more, because of `error`.
+    fn abandon(&self, error: io::Error) {
+        self.abort(error);
+    }
+}
+
+/// Why a source is paused, if it is.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Pause {
+    by_user: bool,
+    by_pipes: u16,
+}
+
+impl Pause {
+    pub fn with_user(self, by_user: bool) -> Self {
+        Self { by_user, ..self }
+    }
+
+    pub fn with_pipe(self, held: bool) -> Self {
+        Self { by_pipes: self.by_pipes.saturating_add_signed(if held { 1 } else { -1 }), ..self }
+    }
+
+    #[inline]
+    pub fn is_on(self) -> bool {
+        self.by_user || self.by_pipes > 0
+    }
 }
 
 /// Something that bytes go to, and that `pipe` takes. It emits `Drain`, `Flushed` and `Close`.

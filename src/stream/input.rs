@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use super::driver::{Link, State, Stream};
+use super::endpoint::Pause;
 use super::lines::first_line_length;
 use super::output::Ending;
 use super::{Event, Events};
@@ -40,7 +41,9 @@ pub(super) struct Input {
     /// read stops short of each, so from now on only `WouldBlock` means drained.
     more_than_data: bool,
     pub made_progress: bool,
-    pub paused: bool,
+    pub pause: Pause,
+    /// The end has arrived, though it may lie behind bytes that are yet to be read.
+    pub peer_finished: bool,
     pub ended: bool,
     pub allow_half_open: bool,
     pub just_connected: bool,
@@ -59,6 +62,8 @@ pub(super) enum Appetite {
 impl Input {
     pub fn remember(&mut self, readiness: Readiness) {
         self.readable |= readiness.readable;
+        self.made_progress |= readiness.read_closed && !self.peer_finished;
+        self.peer_finished |= readiness.read_closed;
         self.more_than_data |= readiness.read_closed || readiness.error || readiness.priority;
     }
 
@@ -91,13 +96,13 @@ impl State {
         if input.ended || !matches!(self.link, Link::Open(_)) {
             None
         } else if wanted.has(Events::DATA) {
-            (!input.paused).then_some(Appetite::Deliver)
+            (!input.pause.is_on()).then_some(Appetite::Deliver)
         } else if matches!(self.output.ending, Ending::Asked | Ending::Done)
-            || (wanted.has(Events::END) && !input.paused)
+            || (wanted.has(Events::END) && !input.pause.is_on())
         {
             Some(Appetite::Discard)
         } else {
-            (input.more_than_data && input.stash.is_none() && !input.paused)
+            (input.more_than_data && input.stash.is_none() && !input.pause.is_on())
                 .then_some(Appetite::Probe)
         }
     }

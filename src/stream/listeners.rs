@@ -181,9 +181,11 @@ impl Listeners {
         entries.iter().find_map(|entry| (entry.listener.clone()? as Rc<dyn Any>).downcast().ok())
     }
 
-    pub fn remove_if(&self, unwanted: impl Fn(&dyn Listener) -> bool) {
+    pub fn remove_if(&self, unwanted: impl Fn(&dyn Listener, Events) -> bool) {
         let removed: SmallVec<[_; 2]> = (self.entries.borrow_mut().iter_mut())
-            .filter_map(|entry| entry.listener.take_if(|listener| unwanted(&**listener)))
+            .filter_map(|entry| {
+                entry.listener.take_if(|listener| unwanted(&**listener, entry.events))
+            })
             .collect();
         self.tidy();
         drop(removed);
@@ -192,7 +194,7 @@ impl Listeners {
     #[inline]
     pub fn clear(&self) {
         if !self.entries.borrow().is_empty() {
-            self.remove_if(|_| true);
+            self.remove_if(|_, _| true);
         }
     }
 

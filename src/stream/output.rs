@@ -199,7 +199,7 @@ impl State {
     /// Whether there is more to send or to announce that no event will remind us of.
     pub fn has_output_work(&self, wanted: Events) -> bool {
         match self.output.queue {
-            Some(_) => self.output.writable,
+            Some(_) => self.output.writable && matches!(self.link, Link::Open(_)),
             None => (self.output.owes_drain || wanted.has(Events::FLUSHED)) && self.is_flushed(),
         }
     }

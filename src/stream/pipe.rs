@@ -18,6 +18,7 @@ struct Pipe {
     sink: Box<dyn Sink>,
     copied: Cell<u64>,
     source_ended: Cell<bool>,
+    holding: Cell<bool>,
     resolver: Cell<Option<Resolver<io::Result<u64>>>>,
 }
 
@@ -35,6 +36,7 @@ pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::
         sink,
         copied: Cell::new(0),
         source_ended: Cell::new(false),
+        holding: Cell::new(false),
         resolver,
     });
     let link = Link(Rc::new(RefCell::new(Some(Rc::clone(&pipe)))));
@@ -53,6 +55,14 @@ pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::
     promise
 }
 
+impl Pipe {
+    fn hold_source(&self, held: bool) {
+        if self.holding.replace(held) != held {
+            self.source.set_held(held);
+        }
+    }
+}
+
 impl Link {
     fn pipe(&self) -> Option<Rc<Pipe>> {
         self.0.borrow().clone()
@@ -64,7 +74,7 @@ impl Link {
             Event::Data(data) => {
                 pipe.copied.update(|copied| copied + data.len() as u64);
                 if !pipe.sink.write(data) {
-                    pipe.source.pause();
+                    pipe.hold_source(true);
                 }
             }
             Event::End => {
@@ -80,7 +90,7 @@ impl Link {
 
     fn on_sink(&self, event: Event<'_>) {
         match (event, self.pipe()) {
-            (Event::Drain, Some(pipe)) => pipe.source.resume(),
+            (Event::Drain, Some(pipe)) => pipe.hold_source(false),
             (Event::Close(error), _) => self.finish(Err(closed_early("destination", error))),
             _ => {}
         }
@@ -88,8 +98,9 @@ impl Link {
 
     fn finish(&self, outcome: io::Result<u64>) {
         let Some(pipe) = self.0.take() else { return };
+        pipe.hold_source(false);
         if let Err(error) = &outcome {
-            pipe.source.abort(copy_error(error));
+            pipe.source.abandon(copy_error(error));
             pipe.sink.abort(copy_error(error));
         }
         if let Some(resolver) = pipe.resolver.take() {

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use super::collect::collect;
 use super::driver::{Link, State, Stream};
 use super::endpoint::{listen, listen_once, source_methods};
+use super::output::Ending;
 use super::write_queue::WriteQueue;
 use super::{Endpoint, Event, Events, Limits, Listener, Settings, Sink, Source, Transport};
 use crate::{Promise, Watcher};
@@ -41,6 +42,11 @@ impl Socket {
     pub fn unshift(&self, data: impl AsRef<[u8]>) {
         let data = data.as_ref();
         self.change(|state| state.input.stash(0, data));
+    }
+
+    /// Whether the peer has finished sending. Even a paused socket knows, if the end has arrived.
+    pub fn peer_has_finished(&self) -> bool {
+        self.with_state(|state| state.input.peer_finished || state.input.ended).unwrap_or(true)
     }
 
     /// Whether the peer's end leaves this side open for writing. By default it ends this side too.
@@ -241,12 +247,12 @@ impl Socket {
 
     /// Drops all the listeners, to hand the socket to another protocol. Input waits for new ones.
     pub fn remove_listeners(&self) {
-        self.remove_listeners_if(|_| true);
+        self.remove_listeners_if(|_, _| true);
     }
 
     /// Drops the listeners of type `L`.
     pub fn remove_listener<L: Listener>(&self) {
-        self.remove_listeners_if(|listener| (listener as &dyn Any).is::<L>());
+        self.remove_listeners_if(|listener, _| (listener as &dyn Any).is::<L>());
     }
 
     /// The first listener of type `L`. This is how a protocol finds its state from a socket.
@@ -268,7 +274,7 @@ impl Socket {
         })?
     }
 
-    fn remove_listeners_if(&self, unwanted: impl Fn(&dyn Listener) -> bool) {
+    fn remove_listeners_if(&self, unwanted: impl Fn(&dyn Listener, Events) -> bool) {
         self.0.get::<Stream>().inspect(|stream| stream.listeners.remove_if(unwanted));
         self.change(|_| {});
     }
@@ -304,11 +310,23 @@ impl Endpoint for Socket {
 
 impl Source for Socket {
     fn pause(&self) {
-        self.with_state(|state| state.input.paused = true);
+        self.with_state(|state| state.input.pause = state.input.pause.with_user(true));
     }
 
     fn resume(&self) {
-        self.change(|state| state.input.paused = false);
+        self.change(|state| state.input.pause = state.input.pause.with_user(false));
+    }
+
+    fn set_held(&self, held: bool) {
+        self.change(|state| state.input.pause = state.input.pause.with_pipe(held));
+    }
+
+    /// A socket that is sending its last bytes, as one side of a proxy does, must finish first.
+    fn abandon(&self, error: io::Error) {
+        match self.with_state(|state| matches!(state.output.ending, Ending::Asked | Ending::Done)) {
+            Some(true) => self.remove_listeners_if(|_, events| events.has(Events::DATA)),
+            _ => self.abort(error),
+        }
     }
 
     fn has_ended(&self) -> bool {

@@ -1,12 +1,15 @@
-//! The loop's clock, real or virtual, as nanoseconds since the loop was made.
+//! The loop's clock, real or virtual, as a count of nanoseconds.
 
 use std::time::{Duration, Instant, SystemTime};
 
-/// A moment on the loop's clock, or a span. It reaches 584 years.
+/// A moment on the loop's clock, or a span. It reaches five centuries ahead.
 pub(crate) type Nanos = u64;
 
 /// A moment that never comes. Spans and deadlines beyond the clock's reach saturate to it.
 pub(crate) const NEVER: Nanos = Nanos::MAX;
+
+/// When the loop was made. The 73 years before it let deadlines that have passed keep their order.
+pub(super) const START: Nanos = 1 << 61;
 
 #[inline]
 pub(crate) fn nanos(span: Duration) -> Nanos {
@@ -23,7 +26,11 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn new(is_virtual: bool) -> Self {
-        Self { origin: Instant::now(), virtual_origin: is_virtual.then(SystemTime::now), latest: 0 }
+        Self {
+            origin: Instant::now(),
+            virtual_origin: is_virtual.then(SystemTime::now),
+            latest: START,
+        }
     }
 
     pub fn is_virtual(&self) -> bool {
@@ -34,7 +41,7 @@ impl Clock {
     #[inline]
     pub fn read(&mut self) -> Nanos {
         if !self.is_virtual() {
-            self.latest = nanos(self.origin.elapsed());
+            self.latest = START + nanos(self.origin.elapsed());
         }
         self.latest
     }
@@ -47,17 +54,20 @@ impl Clock {
     }
 
     pub fn instant(&mut self) -> Instant {
-        self.origin + Duration::from_nanos(self.read())
+        self.origin + Duration::from_nanos(self.read() - START)
     }
 
     pub fn moment_of(&self, instant: Instant) -> Nanos {
-        nanos(instant.saturating_duration_since(self.origin))
+        match instant.checked_duration_since(self.origin) {
+            Some(after) => START.saturating_add(nanos(after)),
+            None => START.saturating_sub(nanos(self.origin - instant)),
+        }
     }
 
     /// The wall clock, which the system may set forward or back at any time.
     pub fn date(&self) -> SystemTime {
         match self.virtual_origin {
-            Some(origin) => origin + Duration::from_nanos(self.latest),
+            Some(origin) => origin + Duration::from_nanos(self.latest - START),
             None => SystemTime::now(),
         }
     }

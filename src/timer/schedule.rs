@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use super::Timer;
-use super::clock::{Clock, NEVER, Nanos, nanos};
+use super::clock::{Clock, NEVER, Nanos, START, nanos};
 use super::wheel::Wheel;
 use crate::event_loop::scope::Origin;
 use crate::event_loop::table::{Key, set_referenced};
@@ -52,7 +52,7 @@ pub(super) fn since_1970(date: SystemTime) -> Nanos {
 
 impl Timers {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, wheel: Wheel::new(), dates: BTreeSet::new(), referenced: 0 }
+        Self { clock, wheel: Wheel::new(START), dates: BTreeSet::new(), referenced: 0 }
     }
 
     #[inline]

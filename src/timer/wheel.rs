@@ -37,7 +37,7 @@ pub(super) struct Wheel<T> {
     entries: Table<Entry<T>>,
     buckets: Vec<Bucket>,
     occupied: [u64; LEVELS],
-    /// A tick that is not after now, nor after any filed entry's.
+    /// A tick that is not after now. An entry that is even earlier is filed as if it were this one.
     cursor: u64,
     /// Expired entries as (deadline, serial number, slot), in that order.
     due: VecDeque<(Nanos, u64, u32)>,
@@ -68,12 +68,12 @@ struct Bucket {
 }
 
 impl<T> Wheel<T> {
-    pub fn new() -> Self {
+    pub fn new(now: Nanos) -> Self {
         Self {
             entries: Table::default(),
             buckets: vec![Bucket::default(); LEVELS * BUCKETS_PER_LEVEL],
             occupied: [0; LEVELS],
-            cursor: 0,
+            cursor: now >> TICK_BITS,
             due: VecDeque::new(),
         }
     }

@@ -59,9 +59,9 @@ impl HeadReader {
         self.read(input, limits.max_bytes, |block| head.parse(block, limits.max_fields))
     }
 
-    /// Whether a head has begun.
+    /// Whether a head has begun. One blank line does not count.
     pub fn has_begun(&self) -> bool {
-        !self.gathered.is_empty()
+        !self.gathered.is_empty() || self.skipped > "\r\n".len()
     }
 
     /// `parse` gives the length of the block, if it is all there.

@@ -93,8 +93,8 @@ fn instants_and_dates_fire_in_order_with_timeouts() {
     set_timeout_at_date(SystemTime::now() + secs(3600), record.note("date"));
     set_timeout_at_date(SystemTime::now() + secs(60), record.note("cancelled")).cancel();
     set_timeout_at(now() + secs(1800), record.note("instant")).refresh();
-    set_timeout_at_date(SystemTime::UNIX_EPOCH - secs(1), record.note("past date"));
     set_timeout_at(now() - ms(1), record.note("past instant"));
+    set_timeout_at_date(SystemTime::UNIX_EPOCH - secs(1), record.note("past date"));
     event_loop.run().unwrap();
     assert_eq!(record.all(), ["past date", "past instant", "instant", "date", "two hours"]);
 }

@@ -153,3 +153,24 @@ fn aborted_proxied_downloads_close_their_upstreams() {
     event_loop.finish();
     assert_eq!((upstream.connections(), proxy.connections()), (0, 0));
 }
+
+#[test]
+fn answering_while_the_body_is_paused_promises_no_keep_alive() {
+    let event_loop = TestLoop::new();
+    let (mut client, req, res) = Manual::new(&event_loop).ask(post_head(2, ""));
+    req.on_data(|_| {});
+    req.pause();
+    res.status(504).end("");
+    assert_eq!(client.reply().header("connection"), Some("close"));
+}
+
+#[test]
+fn ticks_run_between_body_listeners_that_were_added_late() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (_client, req, _res) = Manual::new(&event_loop).ask(GET);
+    let tick = record.note("tick");
+    req.on_end(|| tidewheel::next_tick(tick));
+    req.on_end(record.note("second"));
+    event_loop.settle();
+    assert_eq!(record.all(), ["tick", "second"]);
+}

@@ -3,8 +3,8 @@
 use tidewheel::http::{self, Request, Response};
 use tidewheel::{OnPanic, promise, set_immediate};
 
-use super::{GET, client_of, post_head};
-use crate::support::{Peer, TestLoop, logged};
+use super::{GET, Manual, client_of, post_head};
+use crate::support::{Peer, Slot, TestLoop, logged};
 
 #[test]
 fn a_bug_before_the_head_is_a_logged_500_and_the_connection_goes_on() {
@@ -128,4 +128,31 @@ fn a_change_to_a_sent_head_is_ignored_with_a_warning() {
         (reply.status, reply.header("late"), reply.text(), logged("is ignored")),
         (200, None, "body", 2)
     );
+}
+
+#[test]
+fn a_panic_in_a_task_is_a_500_even_if_a_clone_of_the_response_lives_on() {
+    let (event_loop, kept) = (TestLoop::with(OnPanic::Contain), Slot::new());
+    let keep = kept.filler();
+    let server = http::create_async_server(move |_, res| {
+        keep(res);
+        async { panic!("oh no") }
+    });
+    assert_eq!(
+        Peer::connect(&event_loop, server.listen("127.0.0.1:0").unwrap().local_addr())
+            .get("/")
+            .status,
+        500
+    );
+    assert!(kept.take().is_finished());
+}
+
+#[test]
+fn destroy_does_not_wait_for_a_slow_client() {
+    let event_loop = TestLoop::new();
+    let server = Manual::new(&event_loop);
+    let (_client, _req, res) = server.ask(GET);
+    res.write(vec![0; 16 << 20]);
+    res.destroy();
+    event_loop.until(|| server.server.connections() == 0);
 }

@@ -23,13 +23,13 @@ fn a_head_has_thirty_seconds_however_it_trickles() {
 fn a_silent_or_blank_connection_has_thirty_seconds_too() {
     let event_loop = TestLoop::new();
     let (mut silent, mut blank) = (client_of(&event_loop, hello), client_of(&event_loop, hello));
-    blank.send("\r\n");
+    blank.send("\r\n\r\n");
     event_loop.pass(ms(29_999));
     silent.expect_silence();
     blank.send("\r\n").expect_silence();
     event_loop.pass(ms(1));
     assert_eq!(silent.reply().status, 408);
-    blank.expect_close();
+    assert_eq!(blank.reply().status, 408);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn an_idle_connection_is_kept_for_seventy_five_seconds_from_its_last_use() {
     let event_loop = TestLoop::new();
     let mut client = client_of(&event_loop, hello);
     for _ in 0..3 {
-        client.get("/");
+        client.send(post_head(1, "") + "x\r\n").reply(); // With the blank line that some clients add.
         event_loop.pass(ms(74_999));
         client.expect_silence();
     }
@@ -133,5 +133,20 @@ fn every_limit_can_be_set() {
         assert_eq!(client.reply().status, status);
         event_loop.pass(secs(2));
         client.expect_close();
+    }
+}
+
+#[test]
+fn a_client_that_leaves_unread_input_behind_is_noticed_too() {
+    for request in [post_head(2, "") + "hi", GET.repeat(2)] {
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        let (client, _req, res) = Manual::new(&event_loop).ask(request);
+        res.on_abort(record.note("abort"));
+        event_loop.pass(secs(1000));
+        drop(client);
+        event_loop.pass(secs(59));
+        assert_eq!(record.len(), 0);
+        event_loop.pass(secs(1));
+        assert_eq!(record.all(), ["abort"]);
     }
 }

@@ -1,5 +1,5 @@
 use super::{GET, Manual, client_of, hello};
-use crate::support::{TestLoop, secs};
+use crate::support::{OnDrop, Record, TestLoop, secs};
 
 const UPGRADE: &str =
     "GET / HTTP/1.1\r\nHost: h\r\nConnection: keep-alive, Upgrade\r\nUpgrade: echo\r\n\r\n";
@@ -52,4 +52,16 @@ fn what_follows_an_untaken_connect_is_never_read_as_a_request() {
     let mut client = client_of(&event_loop, hello);
     assert_eq!(client.send(format!("{CONNECT}{GET}")).head().header("content-length"), None);
     client.expect_close();
+}
+
+#[test]
+fn a_handover_frees_the_exchanges_listeners() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let freed = record.clone();
+    let mut client = client_of(&event_loop, move |req, res| {
+        let held = (req, OnDrop(freed.note("freed")));
+        res.on_abort(move || drop(held));
+        res.upgrade("echo").unwrap();
+    });
+    assert_eq!((client.send(UPGRADE).head().status, record.all()), (101, vec!["freed".to_owned()]));
 }

@@ -45,3 +45,31 @@ fn piping_with_a_closed_end_fails_at_once() {
     );
     assert!(open.is_closed());
 }
+
+#[test]
+fn a_two_way_pipe_delivers_the_whole_reply_to_a_slow_client() {
+    let event_loop = TestLoop::new();
+    let ((front, mut client), (back, upstream)) = (pair(&event_loop), pair(&event_loop));
+    // A mark that is never reached, so that the upstream finishes with much still queued.
+    front.set_limits(tidewheel::net::Limits { high_water_mark: 32 * MIB, ..front.limits() });
+    front.pipe(back);
+    back.pipe(front);
+    { upstream }.send(pattern(20 * MIB)).half_close();
+    event_loop.until(|| back.is_closed());
+    event_loop.settle();
+    assert!(client.rest() == pattern(20 * MIB));
+    drop(client);
+    event_loop.finish();
+}
+
+#[test]
+fn a_source_with_two_pipes_waits_for_the_slower() {
+    let event_loop = TestLoop::new();
+    let ((source, sender), (stalled, _stopped_reader)) = (pair(&event_loop), pair(&event_loop));
+    source.pipe(stalled);
+    source.pipe(tidewheel::net::Socket::new(super::writing::Calls(
+        crate::support::Record::default(),
+    )));
+    sender.flood(&[0; 256 * KIB]);
+    assert!(!stalled.is_closed() && stalled.queued_bytes() < MIB);
+}

@@ -126,3 +126,11 @@ fn a_server_takes_a_listener_or_a_connection_from_elsewhere() {
     socket.set_no_delay(false).and(socket.set_keep_alive(Some(secs(60)))).unwrap();
     assert_eq!(socket.local_addr(), server.local_addr());
 }
+
+#[test]
+fn closing_again_as_soon_as_it_has_closed_resolves() {
+    let event_loop = TestLoop::new();
+    let server = echo_server("127.0.0.1:0").unwrap();
+    assert_eq!(event_loop.wait(server.close().and_then(move |_| server.close())).cut, 0);
+    event_loop.finish();
+}

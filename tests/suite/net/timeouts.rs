@@ -103,3 +103,15 @@ fn after_end_a_reader_may_read_for_as_long_as_it_likes() {
     event_loop.finish();
     assert_eq!(*data.borrow(), b"a slow answer");
 }
+
+#[test]
+fn a_timeout_while_connecting_leaves_the_loop_able_to_sleep() {
+    let event_loop = TestLoop::new();
+    let socket = tidewheel::net::Socket::connecting();
+    let error = close_error(socket);
+    socket.write("x");
+    socket.set_timeout(ms(10));
+    socket.on_timeout(|| {});
+    assert!((0..100).any(|_| !event_loop.turn(None).unwrap()), "it spins");
+    assert!(error.take().contains("60s"));
+}

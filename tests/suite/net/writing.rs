@@ -9,7 +9,7 @@ use super::{close_error, pair, record_events};
 use crate::support::{KIB, MIB, Record, TestLoop, pattern};
 
 /// Records each system call that a socket would make.
-struct Calls(Record);
+pub struct Calls(pub Record);
 
 impl Transport for Calls {
     fn open(&mut self, _: Watcher) -> io::Result<()> {
