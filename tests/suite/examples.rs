@@ -117,3 +117,104 @@ fn at_the_descriptor_limit_a_server_logs_once_and_recovers_unprompted() {
     clients.iter_mut().for_each(|client| assert_eq!(client.get("/").status, 200));
     assert_eq!(hello.stop(), [""; 0]);
 }
+
+#[test]
+fn event_machine_runs_each_job_on_the_loops_thread() {
+    let output = output_of("event_machine", &[]);
+    let mut lines: Vec<_> = output.lines().collect();
+    assert_eq!(
+        (lines.remove(0), lines.pop()),
+        ("[main] posting", Some("[main] the loop has finished"))
+    );
+    lines.sort_unstable();
+    let expected = [
+        "a little later",
+        "at a date",
+        "at once",
+        "guest is logged in",
+        "still turning while the password is checked",
+    ];
+    assert_eq!(lines, expected.map(|line| format!("[tidewheel-loop] {line}")));
+}
+
+#[test]
+fn udp_echo_answers() {
+    let (example, client, mut reply) = (
+        Example::start("udp_echo", &[]),
+        std::net::UdpSocket::bind("127.0.0.1:0").unwrap(),
+        [0; 4],
+    );
+    client.set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
+    client.send_to(b"ping", example.address.unwrap()).and(client.recv(&mut reply)).unwrap();
+    assert_eq!(&reply, b"ping");
+}
+
+#[test]
+#[cfg(unix)]
+fn static_files_serves_its_folder_and_nothing_else() {
+    use std::os::unix::fs::symlink;
+    let (event_loop, outside) = (TestLoop::new(), tempfile::tempdir().unwrap());
+    let (root, large) = (outside.path().join("site"), crate::support::pattern(3_000_000));
+    std::fs::create_dir_all(root.join("docs")).unwrap();
+    for (name, contents) in [
+        ("../secret", &b"secret"[..]),
+        ("../site-private", b"secret"),
+        (".env", b"secret"),
+        ("docs/index.html", b"page"),
+        ("é b.CSS", b""),
+        ("large.png", &large),
+    ] {
+        std::fs::write(root.join(name), contents).unwrap();
+    }
+    for (link, target) in [
+        ("out", "../secret"),
+        ("up", ".."),
+        ("sibling", "../site-private"),
+        ("env", ".env"),
+        ("in.html", "docs/index.html"),
+    ] {
+        symlink(target, root.join(link)).unwrap();
+    }
+    let _not_a_file = std::os::unix::net::UnixListener::bind(root.join("socket")).unwrap();
+    let example = Example::start("static_files", &[root.to_str().unwrap()]);
+    let mut client = Peer::connect(&event_loop, example.address);
+
+    let html = "text/html; charset=utf-8";
+    for (path, kind, body) in [
+        ("/docs/", html, &b"page"[..]),
+        ("/in.html?x", html, b"page"),
+        ("/%C3%A9%20b.CSS", "text/css; charset=utf-8", b""),
+        ("/large.png", "image/png", &large),
+    ] {
+        let reply = client.get(path);
+        assert!(
+            (reply.status, reply.header("content-type"), &reply.body[..])
+                == (200, Some(kind), body),
+            "{path}"
+        );
+    }
+    let absolute = format!("/{}", outside.path().join("secret").display());
+    for path in [
+        "/../secret",
+        "/%2e%2e/secret",
+        "/docs/..%2f..%2fsecret",
+        &absolute,
+        "/out",
+        "/up/secret",
+        "/sibling",
+        "/.env",
+        "/env",
+        "/a%00b",
+        "/socket",
+        "/",
+        "/large.png/x",
+    ] {
+        assert_eq!(client.get(path).status, 404, "{path}");
+    }
+    assert_eq!(client.get("//docs").header("location"), Some("./docs/"));
+    assert_eq!(
+        client.send("HEAD /large.png HTTP/1.1\r\nHost: h\r\n\r\n").head().header("content-length"),
+        Some("3000000")
+    );
+    assert_eq!(client.send(post_head(0, "")).reply().status, 405);
+}

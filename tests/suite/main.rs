@@ -2,7 +2,11 @@
 
 mod event_loop;
 mod examples;
+mod files;
 mod http;
 mod memory;
 mod net;
+#[cfg(unix)]
+mod process;
 mod support;
+mod threads;

@@ -1,3 +1,6 @@
+mod combinators;
+#[cfg(unix)]
+mod embedding;
 mod emitter;
 mod lifetime;
 mod order;

@@ -1,9 +1,13 @@
 mod framing;
+mod names;
 mod pipes;
 mod random_sessions;
 mod reading;
 mod servers;
 mod timeouts;
+mod udp;
+#[cfg(unix)]
+mod unix;
 mod writing;
 
 use std::cell::RefCell;

@@ -1,0 +1,34 @@
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use tidewheel::{EventLoop, net, set_timeout, spawn_blocking};
+
+use crate::support::{PATIENCE, Record, ms};
+
+#[test]
+#[allow(unsafe_code, reason = "std has no poll(2)")]
+fn another_loop_can_drive_this_one() {
+    let (event_loop, record) = (EventLoop::new().unwrap(), Record::default());
+    let server = net::create_server(|socket| socket.end()).unref().listen("127.0.0.1:0").unwrap();
+    let seen = record.clone();
+    set_timeout(ms(5), move || {
+        seen.push("timer");
+        spawn_blocking(|| ()).then(move |_| {
+            seen.push("thread");
+            net::connect(server.local_addr().unwrap()).on_end(seen.note("socket"));
+        });
+    });
+    let mut turns = 0;
+    while event_loop.turn(Some(Duration::ZERO)).unwrap() {
+        let mut watched =
+            libc::pollfd { fd: event_loop.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let timeout = event_loop.next_timeout().unwrap_or(PATIENCE).min(PATIENCE);
+        // SAFETY: it is given one valid entry.
+        let ready =
+            unsafe { libc::poll(&mut watched, 1, timeout.as_micros().div_ceil(1000) as i32) };
+        assert!(ready == 1 || timeout < PATIENCE, "the descriptor never became readable");
+        turns += 1;
+    }
+    assert_eq!(record.all(), ["timer", "thread", "socket"]);
+    assert!(turns < 50, "it spins: {turns} turns");
+}

@@ -1,0 +1,228 @@
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::Pid;
+use tidewheel::process::{self, Signal, on_signal};
+use tidewheel::{Promise, fs};
+
+use crate::support::{
+    Example, MIB, Peer, Record, Slot, TestLoop, example_command, in_own_process, pattern,
+};
+
+fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]);
+    command
+}
+
+/// A zombie would count, since a signal can still be sent to one.
+fn exists(id: u32) -> bool {
+    rustix::process::test_kill_process(Pid::from_raw(id as i32).unwrap()).is_ok()
+}
+
+fn raise(signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::getpid(), signal).unwrap();
+}
+
+#[test]
+fn megabytes_pass_through_a_child_without_deadlock() {
+    let event_loop = TestLoop::new();
+    let child =
+        process::spawn(Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped())).unwrap();
+    fs::stream_from(std::io::Cursor::new(pattern(8 * MIB)), "pattern").pipe(child.stdin().unwrap());
+    let (status, output) = (child.wait(), child.stdout().unwrap().bytes_up_to(8 * MIB));
+    assert!(child.stderr().is_none() && event_loop.wait(output).unwrap() == pattern(8 * MIB));
+    assert!(event_loop.wait(status).unwrap().success());
+    event_loop.finish();
+}
+
+#[test]
+fn many_children_each_give_their_own_status_and_output() {
+    let event_loop = TestLoop::new();
+    let outputs = Promise::all(
+        (0..40).map(|n| process::output(&mut shell(&format!("echo {n}; echo e >&2; exit {n}")))),
+    );
+    for (n, output) in
+        event_loop.block_on(outputs).unwrap().into_iter().map(Result::unwrap).enumerate()
+    {
+        assert_eq!(
+            (output.status.code(), output.stdout, output.stderr),
+            (Some(n as i32), format!("{n}\n").into(), b"e\n".into())
+        );
+    }
+    let missing = process::spawn(&mut Command::new("no-such-program")).unwrap_err();
+    assert!(missing.to_string().starts_with("cannot run no-such-program"));
+    event_loop.finish();
+}
+
+#[test]
+fn exit_and_close_are_separate_events() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (gate, opener) = std::io::pipe().unwrap();
+    let child = process::spawn(
+        shell("exec 3<&0; (read line <&3; echo late) &").stdin(gate).stdout(Stdio::piped()),
+    )
+    .unwrap();
+    let (line, exit, close) = (record.note("line"), record.note("exit"), record.note("close"));
+    child.stdout().unwrap().on_line(move |_| line());
+    child.on_exit(move |_| exit());
+    child.on_close(move |_| close());
+    event_loop.until(|| record.has("exit"));
+    event_loop.settle();
+    assert_eq!(record.len(), 1);
+    child.kill(Signal::KILL).unwrap();
+    drop(opener);
+    event_loop.finish();
+    assert_eq!(record.all(), ["exit", "line", "close"]);
+}
+
+#[test]
+fn a_forgotten_child_is_reaped_and_its_unread_pipes_close() {
+    let event_loop = TestLoop::new();
+    let id = process::spawn(shell("echo unread").stdin(Stdio::piped()).stdout(Stdio::piped()))
+        .unwrap()
+        .id()
+        .unwrap();
+    event_loop.finish();
+    assert!(!exists(id));
+}
+
+#[test]
+fn a_child_that_outlives_its_loop_is_reaped_too() {
+    let event_loop = TestLoop::new();
+    let id =
+        process::spawn(Command::new("cat").stdin(Stdio::piped())).unwrap().unref().id().unwrap();
+    event_loop.finish();
+    assert!(exists(id));
+    drop(event_loop);
+    TestLoop::new().until(|| !exists(id));
+}
+
+#[test]
+fn a_child_dies_of_a_signal_that_its_parent_catches() {
+    if in_own_process() {
+        let event_loop = TestLoop::new();
+        on_signal(Signal::TERM, |_| panic!("the parent got it")).unwrap();
+        let child = process::spawn(Command::new("sleep").arg("60")).unwrap();
+        child.kill(Signal::TERM).unwrap();
+        assert_eq!(event_loop.wait(child.wait()).unwrap().signal(), Some(Signal::TERM.number()));
+        event_loop.finish();
+    }
+}
+
+#[test]
+fn every_listener_hears_a_signal_and_none_holds_the_loop() {
+    if in_own_process() {
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        let listeners = ["first", "second"].map(|name| {
+            let note = record.note(name);
+            on_signal(Signal::USR1, move |_| note()).unwrap()
+        });
+        assert!(!event_loop.step() && on_signal(Signal::KILL, |_| {}).is_err());
+        listeners[1].reref();
+        raise(rustix::process::Signal::USR1);
+        event_loop.until(|| record.len() == 2);
+        listeners[0].cancel();
+        raise(rustix::process::Signal::USR1);
+        event_loop.until(|| record.len() == 3);
+        assert_eq!(record.all(), ["first", "second", "second"]);
+    }
+}
+
+fn interrupt(example: &Example) {
+    rustix::process::kill_process(Pid::from_child(&example.process), rustix::process::Signal::INT)
+        .unwrap();
+}
+
+#[test]
+fn graceful_finishes_its_requests_and_a_second_interrupt_has_the_default_action() {
+    let event_loop = TestLoop::new();
+    for twice in [false, true] {
+        let mut graceful = Example::start("graceful", &[]);
+        let mut client = Peer::connect(&event_loop, graceful.address);
+        client.send(crate::http::GET);
+        assert!(graceful.next_log_line().contains("working"));
+        interrupt(&graceful);
+        assert!(graceful.next_log_line().contains("closing"));
+        if twice {
+            interrupt(&graceful);
+            assert_eq!(graceful.process.wait().unwrap().signal(), Some(Signal::INT.number()));
+        } else {
+            assert_eq!(client.reply().text(), "Finished.\n");
+            drop(client);
+            assert!(graceful.process.wait().unwrap().success());
+        }
+    }
+}
+
+fn terminal() -> (File, OwnedFd) {
+    use rustix::fs::{Mode, OFlags};
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+    let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&keyboard).and(unlockpt(&keyboard)).unwrap();
+    let device = rustix::fs::open(
+        ptsname(&keyboard, []).unwrap(),
+        OFlags::RDWR | OFlags::NOCTTY,
+        Mode::empty(),
+    );
+    (keyboard.into(), device.unwrap())
+}
+
+/// What `run_child` prints with `input` as its standard input, whose flags it must leave alone.
+fn run_child(input: impl AsFd, arguments: &[&str]) -> String {
+    let flags = rustix::fs::fcntl_getfl(&input).unwrap();
+    let output = example_command("run_child")
+        .args(arguments)
+        .stdin(input.as_fd().try_clone_to_owned().unwrap())
+        .output()
+        .unwrap();
+    assert!(output.status.success() && rustix::fs::fcntl_getfl(&input).unwrap() == flags);
+    let mut lines: Vec<_> = str::from_utf8(&output.stdout).unwrap().lines().collect();
+    assert_eq!(lines.pop(), Some("closed"));
+    lines.retain(|line| *line != "exited: exit status: 0");
+    lines.join("|")
+}
+
+#[test]
+fn stdin_may_be_a_terminal_a_pipe_a_file_or_nothing() {
+    let (mut keyboard, device) = terminal();
+    keyboard.write_all(b"b\na\n\x04").unwrap();
+    assert_eq!(run_child(&device, &["sort"]), "out: a|out: b");
+
+    let (pipe, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(b"b\r\na").map(|()| drop(writer)).unwrap();
+    assert_eq!(run_child(pipe, &["sort"]), "out: a|out: b");
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "b\na\n").unwrap();
+    assert_eq!(run_child(File::open(&file).unwrap(), &["sort"]), "out: a|out: b");
+    assert_eq!(run_child(File::open("/dev/null").unwrap(), &["sort"]), "");
+}
+
+#[test]
+fn a_pending_read_of_stdin_does_not_delay_the_exit() {
+    let ((_keyboard, device), (pipe, _writer), (non_blocking, _other_writer)) =
+        (terminal(), std::io::pipe().unwrap(), std::io::pipe().unwrap());
+    rustix::fs::fcntl_setfl(&non_blocking, rustix::fs::OFlags::NONBLOCK).unwrap();
+    for input in [device, pipe.into(), non_blocking.into()] {
+        assert_eq!(run_child(input, &["sh", "-c", "sleep 0.05; echo bye >&2"]), "err: bye");
+    }
+}
+
+#[test]
+fn a_pipe_to_stdout_is_written_before_the_loop_ends() {
+    if in_own_process() {
+        let (event_loop, (captured, writer)) = (TestLoop::new(), std::io::pipe().unwrap());
+        let original = std::io::stdout().as_fd().try_clone_to_owned().unwrap();
+        rustix::stdio::dup2_stdout(writer).unwrap();
+        let copied =
+            Slot::of(fs::stream_from(&b"through the pipe"[..], "text").pipe(process::stdout()));
+        event_loop.run().unwrap();
+        rustix::stdio::dup2_stdout(original).unwrap();
+        assert_eq!(copied.take().unwrap(), 16);
+        assert!(std::io::read_to_string(captured).unwrap().ends_with("through the pipe"));
+    }
+}
