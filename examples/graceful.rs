@@ -5,6 +5,7 @@
 //! Try `curl -i localhost:8000`, which takes two seconds, and press Ctrl-C here meanwhile. A second
 //! Ctrl-C ends it at once, because with the listener gone the default action is back.
 
+#[cfg(unix)]
 mod support;
 
 #[cfg(unix)]

@@ -32,7 +32,8 @@
 //! 1. `event_loop/`, starting at `turn.rs`; then `timer/`, starting at `wheel.rs`.
 //! 2. `task/`: promises and futures; `thread/`: other threads.
 //! 3. `stream/`, starting at `driver.rs`; then `net/`, `fs/` and `process/`.
-//! 4. `http/`, starting at `connection.rs`.
+//! 4. `tls/`.
+//! 5. `http/`, starting at `connection.rs`; then `websocket/`.
 
 mod emitter;
 mod error;
@@ -49,6 +50,10 @@ pub mod stream;
 mod task;
 mod thread;
 mod timer;
+#[cfg(feature = "tls")]
+pub mod tls;
+#[cfg(feature = "websocket")]
+pub mod websocket;
 
 pub use emitter::{Emitter, ListenerId};
 pub use event_loop::hooks::{Hook, on_check, on_prepare};
@@ -67,6 +72,7 @@ pub use thread::handoff::{RemoteResolver, remote_promise};
 pub use thread::loop_thread::LoopThread;
 pub use thread::pool::{BlockingPool, spawn_blocking};
 pub use thread::remote::{Remote, RemoteTimer, remote};
+pub use thread::sendable::spawn_sendable;
 pub use timer::{Timer, now, set_interval, set_timeout, set_timeout_at, set_timeout_at_date};
 
 /// The code in the manual is compiled and run with the doc tests.

@@ -3,6 +3,8 @@
 //! A thread has at most one loop, found through a thread-local, so no function takes a loop
 //! argument. Read [`turn`] next: it is the whole loop in one short function.
 
+#[cfg(feature = "net")]
+pub(crate) mod callback_list;
 #[cfg(unix)]
 mod embedding;
 pub(crate) mod hooks;

@@ -268,7 +268,10 @@ impl Connection {
             }
             Waiting::NextRequest if self.socket.queued_bytes() > 0 => self.close(),
             // With nothing to protect from a reset, there is no reason to linger.
-            Waiting::NextRequest => self.socket.destroy(),
+            Waiting::NextRequest => {
+                self.close();
+                self.socket.destroy();
+            }
         }
     }
 

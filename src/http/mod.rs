@@ -1,4 +1,4 @@
-//! An HTTP/1.0 and 1.1 server, as in Node's `http`.
+//! An HTTP/1.0 and 1.1 server, as in Node's `http`, and with the `fetch` feature a client.
 //!
 //! ```no_run
 //! use tidewheel::http;
@@ -19,9 +19,12 @@
 //! In the source, [`h1`] is the protocol without I/O. `connection` feeds it from a socket, one
 //! *exchange* at a time. [`Request`] and [`Response`] are the two faces of an exchange.
 
+#[cfg(feature = "fetch")]
+mod client;
 mod connection;
 mod date;
 mod exchange;
+mod frame;
 pub mod h1;
 mod incoming;
 mod limits;
@@ -29,10 +32,16 @@ mod outgoing;
 mod request;
 mod response;
 mod server;
+#[cfg(feature = "tower")]
+mod tower;
 
 pub use crate::net::CloseReport;
+#[cfg(feature = "fetch")]
+pub use client::{Client, ClientOptions, ClientRequest, ClientResponse, fetch, request};
 pub use h1::{Fields, HeadLimits};
 pub use limits::Limits;
 pub use request::Request;
 pub use response::Response;
 pub use server::{Server, create_async_server, create_server};
+#[cfg(feature = "tower")]
+pub use tower::{RequestBody, create_tower_server};

@@ -124,13 +124,7 @@ impl Exchange {
 
     #[inline]
     pub fn send(&self, piece: &[u8], last: bool) -> bool {
-        self.send_with(piece.len(), last, |socket, frame| {
-            socket.write_parts(&[
-                frame.before,
-                if frame.carries_piece { piece } else { &[] },
-                frame.after,
-            ])
-        })
+        self.send_with(piece.len(), last, |socket, frame| frame.write_to(socket, piece))
     }
 
     /// Frames a piece of `length` bytes for `write` to send. Returns whether there is room for more.

@@ -156,11 +156,7 @@ impl Response {
     }
 
     fn send_shared(&self, data: Bytes, last: bool) -> bool {
-        self.0.send_with(data.len(), last, |socket, frame| {
-            socket.write(frame.before)
-                & (!frame.carries_piece || socket.write_shared(data))
-                & socket.write(frame.after)
-        })
+        self.0.send_with(data.len(), last, |socket, frame| frame.write_shared_to(socket, data))
     }
 }
 

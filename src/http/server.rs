@@ -12,6 +12,7 @@ use super::connection::Connection;
 use super::date::DateCache;
 use super::exchange::{Exchange, Shared};
 use super::{CloseReport, Limits, Request, Response};
+use crate::event_loop::callback_list::CallbackList;
 use crate::event_loop::watcher::CloseOnDrop;
 use crate::net::{self, Socket, ToAddress};
 use crate::stream::pool::Pool;
@@ -37,7 +38,7 @@ pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server
         Rc::new(Service {
             handler: RefCell::new(Box::new(handler)),
             origin,
-            observers: RefCell::default(),
+            observers: CallbackList::default(),
             shared: Rc::new(shared),
             spare: RefCell::new(Pool::new()),
         })
@@ -101,6 +102,19 @@ impl Server {
         self.net.listen(address).map(|_| *self)
     }
 
+    /// [`listen`](Self::listen) for HTTPS.
+    #[cfg(feature = "tls")]
+    #[track_caller]
+    pub fn listen_tls(
+        &self,
+        address: impl ToAddress,
+        config: &crate::tls::ServerConfig,
+    ) -> io::Result<Self> {
+        self.net
+            .listen_tls(address, &config.clone().protocols(&["http/1.1", "http/1.0"]))
+            .map(|_| *self)
+    }
+
     /// The server underneath, for its other ways to listen and to accept.
     pub fn net(&self) -> net::Server {
         self.net
@@ -125,10 +139,9 @@ impl Server {
     /// Calls `listener` with each request, before the handler.
     #[track_caller]
     pub fn on_request(&self, listener: impl FnMut(&Request, &Response) + 'static) {
-        let observer: Observer = (Rc::new(RefCell::new(listener)), Location::caller());
-        self.service
-            .get::<Service>()
-            .inspect(|service| service.observers.borrow_mut().push(observer));
+        if let Some(service) = self.service.get::<Service>() {
+            service.observers.add(Rc::new(RefCell::new(listener)));
+        }
     }
 
     /// Replaces the limits. Call it before clients connect.
@@ -189,13 +202,13 @@ impl Server {
     }
 }
 
-type Observer = (Rc<RefCell<dyn FnMut(&Request, &Response)>>, Origin);
+type Observers = CallbackList<dyn FnMut(&Request, &Response)>;
 
 /// What a server's connections share.
 pub(super) struct Service {
     handler: RefCell<Box<dyn FnMut(Request, Response)>>,
     origin: Origin,
-    observers: RefCell<Vec<Observer>>,
+    observers: Observers,
     pub shared: Rc<Shared>,
     spare: RefCell<Pool<Rc<Exchange>>>,
 }
@@ -234,14 +247,9 @@ impl Service {
     #[inline]
     pub fn dispatch(&self, exchange: &Rc<Exchange>) {
         let (request, response) = (Request(Rc::clone(exchange)), Response::new(exchange));
-        let observers = self.observers.borrow().len();
-        for position in 0..observers {
-            let (observer, origin) = self.observers.borrow()[position].clone();
-            if !callback_scope(origin, || (observer.borrow_mut())(&request, &response)) {
-                return exchange.fail_after_panic();
-            }
-        }
-        if !callback_scope(self.origin, || (self.handler.borrow_mut())(request, response)) {
+        if !(self.observers.call_each(|observer| observer(&request, &response))
+            && callback_scope(self.origin, || (self.handler.borrow_mut())(request, response)))
+        {
             exchange.fail_after_panic();
         }
     }

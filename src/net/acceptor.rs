@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Server;
+use super::server::{Handshake, Server};
 use crate::stream::Transport;
 use crate::{Readiness, TimeSlice, Timer, Watch, Watcher, set_timeout};
 
@@ -21,10 +21,15 @@ pub(super) trait Incoming: 'static {
     fn source(&mut self) -> &mut dyn mio::event::Source;
 
     fn accept(&self) -> io::Result<Box<dyn Transport>>;
+
+    fn local_addr(&self) -> Option<std::net::SocketAddr> {
+        None
+    }
 }
 
 pub(super) struct Acceptor {
     server: Server,
+    handshake: Option<Handshake>,
     incoming: RefCell<Option<Box<dyn Incoming>>>,
     retry: Cell<Option<Timer>>,
     /// Set from the first failure until all who waited have been accepted, so it is logged once.
@@ -33,9 +38,14 @@ pub(super) struct Acceptor {
 
 impl Acceptor {
     #[track_caller]
-    pub fn start(server: Server, mut incoming: Box<dyn Incoming>) -> io::Result<Watcher> {
+    pub fn start(
+        server: Server,
+        mut incoming: Box<dyn Incoming>,
+        handshake: Option<Handshake>,
+    ) -> io::Result<Watcher> {
         let acceptor = Rc::new(Self {
             server,
+            handshake,
             incoming: RefCell::new(None),
             retry: Cell::new(None),
             struggling: Cell::new(false),
@@ -83,7 +93,7 @@ impl Watch for Acceptor {
                 return;
             };
             match accepted {
-                Ok(transport) => self.server.accept_transport(transport),
+                Ok(transport) => self.server.accept_transport(transport, self.handshake.as_ref()),
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return self.struggling.set(false),
                     // These concern one connection, which has gone already.

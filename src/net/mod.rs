@@ -18,7 +18,7 @@
 
 mod acceptor;
 mod address;
-mod connect;
+pub(crate) mod connect;
 mod dns;
 mod race;
 mod server;

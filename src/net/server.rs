@@ -4,19 +4,20 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
-use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
 #[cfg(unix)]
 use super::Address;
 use super::acceptor::{Acceptor, Incoming};
+use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
+use crate::event_loop::callback_list::CallbackList;
 use crate::event_loop::state::with_loop;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::task::promise::unreferenced_promise;
-use crate::{Origin, Promise, Resolver, Timer, Watch, Watcher, callback_scope, set_timeout};
+use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
 
 /// How long `close` waits for connections to finish: as long as orchestrators wait before they kill.
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,7 +32,7 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
         let settings =
             Rc::new(Settings { limits: Limits::default(), report_close: Some(report_close) });
         Rc::new(RefCell::new(State {
-            listeners: Vec::new(),
+            listeners: Rc::default(),
             acceptors: Vec::new(),
             local_addr: None,
             referenced: true,
@@ -60,10 +61,13 @@ pub struct CloseReport {
     pub cut: usize,
 }
 
-type ConnectionListener = (Rc<RefCell<dyn FnMut(Socket)>>, Origin);
+/// What an accepted connection must go through before it is announced.
+pub(crate) type Handshake = Rc<dyn Fn(Box<dyn Transport>) -> Dialling>;
+
+type ConnectionListeners = CallbackList<dyn FnMut(Socket)>;
 
 struct State {
-    listeners: Vec<ConnectionListener>,
+    listeners: Rc<ConnectionListeners>,
     acceptors: Vec<Watcher>,
     local_addr: Option<SocketAddr>,
     referenced: bool,
@@ -103,36 +107,39 @@ impl Server {
     /// If the address is malformed, taken or not allowed. The error names it.
     #[track_caller]
     pub fn listen(&self, address: impl ToAddress) -> io::Result<Self> {
+        self.listen_through(address, None)
+    }
+
+    #[track_caller]
+    pub(crate) fn listen_through(
+        &self,
+        address: impl ToAddress,
+        handshake: Option<Handshake>,
+    ) -> io::Result<Self> {
         let address = address.to_address()?;
         let backlog = self.with_state(|state| state.backlog).unwrap_or(0);
-        let listening = match &address {
+        let incoming = match &address {
             #[cfg(unix)]
-            Address::Unix(path) => {
-                super::unix::bind(path, backlog).and_then(|incoming| self.accept_from(incoming))
-            }
-            _ => address
-                .to_local()
-                .and_then(|local| self.listen_std(tcp::bind(local, backlog)?).map(drop)),
+            Address::Unix(path) => super::unix::bind(path, backlog),
+            _ => address.to_local().and_then(|local| tcp::incoming(tcp::bind(local, backlog)?)),
         };
-        listening
-            .map(|()| *self)
-            .map_err(|error| explain(format_args!("cannot listen on {address}"), error))
+        let incoming =
+            incoming.map_err(|error| explain(format_args!("cannot listen on {address}"), error))?;
+        self.accept_from(incoming, handshake)
     }
 
     /// Starts accepting from a socket that is already listening, such as an inherited one.
     #[track_caller]
     pub fn listen_std(&self, listener: std::net::TcpListener) -> io::Result<Self> {
-        let local_addr = listener.local_addr()?;
-        self.accept_from(Box::new(tcp::incoming(listener)?))?;
-        self.with_state(|state| *state.local_addr.get_or_insert(local_addr));
-        Ok(*self)
+        self.accept_from(tcp::incoming(listener)?, None)
     }
 
     /// Calls `listener` too with each new socket, after those added before it.
     #[track_caller]
     pub fn on_connection(&self, listener: impl FnMut(Socket) + 'static) {
-        let listener: ConnectionListener = (Rc::new(RefCell::new(listener)), Location::caller());
-        self.with_state(|state| state.listeners.push(listener));
+        if let Some(listeners) = self.with_state(|state| Rc::clone(&state.listeners)) {
+            listeners.add(Rc::new(RefCell::new(listener)));
+        }
     }
 
     /// Serves `socket` as if this server had accepted it. A closed server closes it.
@@ -198,6 +205,12 @@ impl Server {
             }
             state.acceptors.drain(..).for_each(Acceptor::stop);
             state.local_addr = None;
+            // Those still in their handshake have asked for nothing yet.
+            state
+                .connections
+                .iter()
+                .filter(|socket| socket.is_connecting())
+                .for_each(Socket::destroy);
             let (promise, resolver) = unreferenced_promise();
             let deadline = set_timeout(limit, move || server.cut_connections());
             state.closing.get_or_insert_default().waiting.push((resolver, deadline));
@@ -229,36 +242,51 @@ impl Server {
     }
 
     #[track_caller]
-    fn accept_from(&self, incoming: Box<dyn Incoming>) -> io::Result<()> {
+    fn accept_from(
+        &self,
+        incoming: Box<dyn Incoming>,
+        handshake: Option<Handshake>,
+    ) -> io::Result<Self> {
         self.settings_if_open()
             .ok_or_else(|| io::Error::other("a closed server cannot listen: create a new one"))?;
-        let acceptor = Acceptor::start(*self, incoming)?;
-        self.with_state(|state| state.acceptors.push(acceptor.set_referenced(state.referenced)));
-        Ok(())
+        let local_addr = incoming.local_addr();
+        let acceptor = Acceptor::start(*self, incoming, handshake)?;
+        Ok(self.configure(|state| {
+            state.acceptors.push(acceptor.set_referenced(state.referenced));
+            state.local_addr = state.local_addr.or(local_addr);
+        }))
     }
 
     pub(super) fn is_full(&self) -> bool {
         self.with_state(|state| state.connections.len() >= state.max_connections).unwrap_or(true)
     }
 
-    pub(super) fn accept_transport(&self, transport: Box<dyn Transport>) {
-        if let Some(settings) = self.settings_if_open() {
-            self.announce(Socket::with_settings(transport, settings));
-        }
+    pub(super) fn accept_transport(
+        &self,
+        transport: Box<dyn Transport>,
+        handshake: Option<&Handshake>,
+    ) {
+        let (server, Some(settings)) = (*self, self.settings_if_open()) else { return };
+        let Some(handshake) = handshake else {
+            return self.announce(Socket::with_settings(transport, settings));
+        };
+        // It counts as a connection from now on, so that the cap and the close apply to it.
+        let peer = transport.peer_addr();
+        let socket = socket_for(handshake(transport).map(move |shaken| {
+            shaken.inspect_err(|error| log::debug!("the handshake with {peer:?} failed: {error}"))
+        }));
+        socket.replace_settings(settings);
+        self.with_state(|state| state.connections.insert(socket));
+        socket.on_connect(move || server.announce(socket));
     }
 
     fn announce(&self, socket: Socket) {
-        let count = self.with_state(|state| {
+        let listeners = self.with_state(|state| {
             state.connections.insert(socket);
-            state.listeners.len()
+            Rc::clone(&state.listeners)
         });
-        for position in 0..count.unwrap_or(0) {
-            if let Some((listener, origin)) =
-                self.with_state(|state| state.listeners[position].clone())
-                && !callback_scope(origin, || (listener.borrow_mut())(socket))
-            {
-                return socket.abort(io::Error::other("the connection listener panicked"));
-            }
+        if !listeners.is_some_and(|listeners| listeners.call_each(|listener| listener(socket))) {
+            socket.abort(io::Error::other("the connection listener panicked"));
         }
     }
 

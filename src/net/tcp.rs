@@ -129,7 +129,8 @@ impl Socket {
 
     fn set_tcp_option(&self, set: impl FnOnce(SockRef<'_>) -> io::Result<()>) -> io::Result<()> {
         let result = self.with_transport(|transport| {
-            (transport as &dyn std::any::Any)
+            let lowest = std::iter::successors(Some(&*transport), |layer| layer.inner()).last()?;
+            (lowest as &dyn std::any::Any)
                 .downcast_ref::<Tcp>()
                 .map(|tcp| set(SockRef::from(&tcp.stream)))
         });
@@ -151,15 +152,19 @@ pub(super) fn bind(address: SocketAddr, backlog: u32) -> io::Result<std::net::Tc
     Ok(socket.into())
 }
 
-pub(super) fn incoming(listener: std::net::TcpListener) -> io::Result<TcpListener> {
+pub(super) fn incoming(listener: std::net::TcpListener) -> io::Result<Box<dyn Incoming>> {
     listener.set_nonblocking(true)?;
     SockRef::from(&listener).set_tcp_nodelay(true)?;
-    Ok(TcpListener::from_std(listener))
+    Ok(Box::new(TcpListener::from_std(listener)))
 }
 
 impl Incoming for TcpListener {
     fn source(&mut self) -> &mut dyn mio::event::Source {
         self
+    }
+
+    fn local_addr(&self) -> Option<SocketAddr> {
+        TcpListener::local_addr(self).ok()
     }
 
     fn accept(&self) -> io::Result<Box<dyn Transport>> {

@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::panic::Location;
 use std::rc::Rc;
 
 use mio::Interest;
@@ -12,9 +11,8 @@ use socket2::{Domain, SockRef, Type};
 
 use super::{Address, ToAddress, lookup};
 use crate::error::explain;
-use crate::{
-    Origin, Promise, Readiness, Resolver, TimeSlice, Watch, Watcher, callback_scope, promise,
-};
+use crate::event_loop::callback_list::CallbackList;
+use crate::{Promise, Readiness, Resolver, TimeSlice, Watch, Watcher, promise};
 
 /// No datagram is larger, so none is cut short.
 const MAX_DATAGRAM_BYTES: usize = 64 * 1024;
@@ -41,13 +39,13 @@ thread_local! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct UdpSocket(Watcher);
 
-type MessageListener = (Rc<RefCell<dyn FnMut(&[u8], SocketAddr)>>, Origin);
+type MessageListeners = CallbackList<dyn FnMut(&[u8], SocketAddr)>;
 type Queued = (Vec<u8>, SocketAddr, Resolver<io::Result<()>>);
 
 struct Udp {
     /// `None` once closed, which frees the port before the close promise resolves.
     socket: RefCell<Option<mio::net::UdpSocket>>,
-    listeners: RefCell<Vec<MessageListener>>,
+    listeners: MessageListeners,
     queue: RefCell<VecDeque<Queued>>,
     /// Those who wait for the close. If there are any, it comes when the queue is empty.
     closing: RefCell<Vec<Resolver<()>>>,
@@ -72,7 +70,7 @@ impl UdpSocket {
         socket.set_nonblocking(true)?;
         let udp = Rc::new(Udp {
             socket: RefCell::default(),
-            listeners: RefCell::default(),
+            listeners: CallbackList::default(),
             queue: RefCell::default(),
             closing: RefCell::default(),
         });
@@ -89,8 +87,9 @@ impl UdpSocket {
     /// system's buffer. A panic in it loses that datagram alone.
     #[track_caller]
     pub fn on_message(&self, listener: impl FnMut(&[u8], SocketAddr) + 'static) {
-        let listener: MessageListener = (Rc::new(RefCell::new(listener)), Location::caller());
-        self.0.get::<Udp>().inspect(|udp| udp.listeners.borrow_mut().push(listener));
+        if let Some(udp) = self.0.get::<Udp>() {
+            udp.listeners.add(Rc::new(RefCell::new(listener)));
+        }
         self.0.run_again();
     }
 
@@ -261,9 +260,11 @@ impl Udp {
     /// Returns whether more may be waiting.
     fn receive(&self, buffer: &mut [u8]) -> bool {
         let mut slice = TimeSlice::new();
-        while !self.listeners.borrow().is_empty() && self.closing.borrow().is_empty() {
+        while !self.listeners.is_empty() && self.closing.borrow().is_empty() {
             match self.with_socket(|socket| socket.recv_from(buffer)) {
-                Ok((length, sender)) => self.deliver(&buffer[..length], sender),
+                Ok((length, sender)) => {
+                    _ = self.listeners.call_each(|listener| listener(&buffer[..length], sender))
+                }
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return false,
                     // Some systems report here that an earlier datagram found nobody listening.
@@ -281,14 +282,6 @@ impl Udp {
             }
         }
         false
-    }
-
-    fn deliver(&self, message: &[u8], sender: SocketAddr) {
-        let count = self.listeners.borrow().len();
-        for position in 0..count {
-            let (listener, origin) = self.listeners.borrow()[position].clone();
-            callback_scope(origin, || (listener.borrow_mut())(message, sender));
-        }
     }
 }
 

@@ -191,11 +191,9 @@ impl Listeners {
         drop(removed);
     }
 
-    #[inline]
+    #[cfg(feature = "http")]
     pub fn clear(&self) {
-        if !self.entries.borrow().is_empty() {
-            self.remove_if(|_, _| true);
-        }
+        self.remove_if(|_, _| true);
     }
 
     fn tidy(&self) {

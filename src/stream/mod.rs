@@ -6,6 +6,8 @@
 //!
 //! Most programs need only [`Socket`]. The rest is for writing a protocol or a transport.
 
+#[cfg(feature = "futures-io")]
+mod async_io;
 pub(crate) mod blocking;
 pub(crate) mod collect;
 mod deadlines;
@@ -23,6 +25,8 @@ pub(crate) mod text;
 mod transport;
 mod write_queue;
 
+#[cfg(feature = "futures-io")]
+pub use async_io::AsyncSocket;
 pub use bytes::Bytes;
 pub use endpoint::{Endpoint, Sink, Source};
 pub use limits::Limits;

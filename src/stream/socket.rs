@@ -198,6 +198,11 @@ impl Socket {
         });
     }
 
+    /// Whether the connection is still being made.
+    pub fn is_connecting(&self) -> bool {
+        self.with_state(|state| matches!(state.link, Link::Connecting)).unwrap_or(false)
+    }
+
     /// Whether the socket has closed. Its close event may be yet to come.
     pub fn is_closed(&self) -> bool {
         self.with_state(|state| state.is_closed()).unwrap_or(true)

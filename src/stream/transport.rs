@@ -72,6 +72,11 @@ pub trait Transport: Any {
         false
     }
 
+    /// The transport that this one is layered on, if any.
+    fn inner(&self) -> Option<&dyn Transport> {
+        None
+    }
+
     /// The address of the other end, if it has one.
     fn peer_addr(&self) -> Option<SocketAddr> {
         None

@@ -105,7 +105,7 @@ impl<T> Future for Promise<T> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
         match self.slot.replace(Slot::Finished) {
             Slot::Resolved(value) => return Poll::Ready(value),
-            Slot::Finished => MET_ABANDONED.set(true),
+            Slot::Finished => give_up(),
             _ => drop(self.slot.replace(Slot::Awaited(context.waker().clone()))),
         }
         Poll::Pending
@@ -180,6 +180,11 @@ impl<T> Slot<T> {
 
 fn deliver<T: 'static>(value: T, callback: impl FnOnce(T) + 'static, origin: Origin) {
     try_queue_microtask(Callback { run: Box::new(move || callback(value)), origin });
+}
+
+/// Tells the task that is being polled that what it waits for will never come.
+pub(crate) fn give_up() {
+    MET_ABANDONED.set(true);
 }
 
 /// Polls `future`. `None` means that it waits for an abandoned promise, and should be dropped.

@@ -6,6 +6,7 @@ pub(crate) mod handoff;
 pub(crate) mod loop_thread;
 pub(crate) mod pool;
 pub(crate) mod remote;
+pub(crate) mod sendable;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,6 +1,8 @@
 //! What must hold for any input to the parsers. The fuzz targets and the property tests share it.
 
-use tidewheel::http::h1::{BodyDecoder, Framing, HeadLimits, HeadReader, Malformed, RequestHead};
+use tidewheel::http::h1::{
+    BodyDecoder, Framing, HeadLimits, HeadReader, Malformed, RequestHead, ResponseHead,
+};
 use tidewheel::stream::LineDecoder;
 
 /// Small, so that short inputs reach them.
@@ -71,4 +73,18 @@ pub fn lines_parse_alike_in_any_split(wire: &[u8], piece_length: usize) {
         (lines, true)
     };
     assert_eq!(parse(piece_length), parse(usize::MAX));
+}
+
+pub fn response_heads_parse_alike_in_any_split(wire: &[u8], piece_length: usize) {
+    let wire = [wire, b"\r\n\r\n"].concat();
+    let parse = |piece_length: usize| {
+        let (mut reader, mut head) = (HeadReader::default(), ResponseHead::default());
+        for mut piece in wire.chunks(piece_length) {
+            if reader.read_response(&mut piece, LIMITS, &mut head)? {
+                return Ok(Some(format!("{head:?} {:?}", head.framing("GET"))));
+            }
+        }
+        Ok::<_, Malformed>(None)
+    };
+    assert_eq!(parse(piece_length), parse(wire.len()));
 }

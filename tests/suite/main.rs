@@ -1,5 +1,9 @@
 //! All the tests, as one program so that they link once. Each uses the public interface only.
 
+#[cfg(feature = "fetch")]
+mod client;
+#[cfg(feature = "tower")]
+mod ecosystem;
 mod event_loop;
 mod examples;
 mod files;
@@ -10,3 +14,7 @@ mod net;
 mod process;
 mod support;
 mod threads;
+#[cfg(all(feature = "self-signed", feature = "websocket"))]
+mod tls;
+#[cfg(feature = "websocket")]
+mod websocket;

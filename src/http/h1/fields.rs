@@ -57,6 +57,14 @@ impl Fields {
         self.spans.iter().map(|(name, value)| (self.text(*name), self.bytes(*value)))
     }
 
+    #[cfg(feature = "fetch")]
+    pub(crate) fn remove(&mut self, name: &str) {
+        let mut spans = std::mem::take(&mut self.spans);
+        spans
+            .retain(|(candidate, _)| !self.bytes(*candidate).eq_ignore_ascii_case(name.as_bytes()));
+        (self.spans, self.repaired) = (spans, OnceCell::new());
+    }
+
     /// Replaces the contents with `parsed`, which points into `block`, reusing the memory.
     #[inline(always)]
     pub(super) fn fill(&mut self, block: &[u8], parsed: &[httparse::Header<'_>]) {

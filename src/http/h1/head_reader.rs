@@ -5,7 +5,7 @@
 //! is called again only when a blank line has arrived, or when the head has doubled, which is
 //! often enough to refuse nonsense early.
 
-use super::{Malformed, RequestHead};
+use super::{Malformed, RequestHead, ResponseHead};
 
 /// The bounds on a head, and on trailers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,14 +49,30 @@ impl HeadReader {
         limits: HeadLimits,
         head: &mut RequestHead,
     ) -> Result<bool, Malformed> {
-        // Some clients send a blank line after a body (RFC 9112, 2.2).
+        self.skip_blank_lines(input);
+        self.read(input, limits.max_bytes, |block| head.parse(block, limits.max_fields))
+    }
+
+    /// [`read_request`](Self::read_request) for a response.
+    pub fn read_response(
+        &mut self,
+        input: &mut &[u8],
+        limits: HeadLimits,
+        head: &mut ResponseHead,
+    ) -> Result<bool, Malformed> {
+        self.skip_blank_lines(input);
+        self.read(input, limits.max_bytes, |block| head.parse(block, limits.max_fields))
+    }
+
+    /// Some peers send one after a body (RFC 9112, 2.2).
+    #[inline(always)]
+    fn skip_blank_lines(&mut self, input: &mut &[u8]) {
         while self.gathered.is_empty()
             && let [b'\r' | b'\n', rest @ ..] = *input
         {
             *input = rest;
             self.skipped += 1;
         }
-        self.read(input, limits.max_bytes, |block| head.parse(block, limits.max_fields))
     }
 
     /// Whether a head has begun. One blank line does not count.

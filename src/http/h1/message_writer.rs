@@ -30,6 +30,8 @@ const SINGLETONS: [&str; 12] = [
 pub enum Misuse {
     /// The field of this name has a name or a value that HTTP does not allow.
     Field(String),
+    /// The method is not a token, or the target has a space or a control character.
+    RequestLine,
     /// This is not the status of a final response.
     Status(u16),
     /// The body is longer than its `Content-Length`.
@@ -44,6 +46,7 @@ impl fmt::Display for Misuse {
             Self::Field(name) => {
                 write!(formatter, "the field {name:?} has an invalid name or value")
             }
+            Self::RequestLine => formatter.write_str("the method or the target is invalid"),
             Self::Status(status) => {
                 write!(formatter, "{status} is not a final status (200 to 999)")
             }
@@ -197,18 +200,24 @@ impl MessageWriter {
         piece_position
     }
 
+    pub fn has_field(&self, name: &str) -> bool {
+        self.find_line(name).is_some()
+    }
+
     fn remove_lines(&mut self, name: &str) {
-        let mut start = 0;
-        while let Some(length) = memchr::memchr(b'\n', &self.buffer[start..]) {
-            let line = &self.buffer[start..=start + length];
-            if line.get(name.len()) == Some(&b':')
-                && line[..name.len()].eq_ignore_ascii_case(name.as_bytes())
-            {
-                self.buffer.drain(start..=start + length);
-            } else {
-                start += length + 1;
-            }
+        while let Some(line) = self.find_line(name) {
+            self.buffer.drain(line);
         }
+    }
+
+    fn find_line(&self, name: &str) -> Option<std::ops::Range<usize>> {
+        let mut start = 0;
+        let mut lines = memchr::memchr_iter(b'\n', &self.buffer)
+            .map(|end| std::mem::replace(&mut start, end + 1)..end + 1);
+        lines.find(|line| match self.buffer[line.clone()].split_at_checked(name.len()) {
+            Some((candidate, [b':', ..])) => candidate.eq_ignore_ascii_case(name.as_bytes()),
+            _ => false,
+        })
     }
 }
 
@@ -218,7 +227,7 @@ fn is_singleton(name: &str) -> bool {
 }
 
 #[inline]
-fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
+pub(super) fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
     if is_token(name.as_bytes()) && is_field_value(value) {
         Ok(())
     } else {

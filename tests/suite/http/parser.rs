@@ -58,5 +58,7 @@ proptest! {
         }
         requests_parse_alike_in_any_split(&wire, piece_length, None);
         lines_parse_alike_in_any_split(&wire, piece_length);
+        let fields = wire.splitn(2, |byte| *byte == b'\n').last().unwrap();
+        properties::response_heads_parse_alike_in_any_split(&[b"HTTP/1.1 200 OK\r\n", fields].concat(), piece_length);
     }
 }

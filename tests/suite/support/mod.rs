@@ -1,4 +1,5 @@
 //! What the tests share: a loop to drive, a record of events, and real peers on loopback.
+#![cfg_attr(not(feature = "fetch"), expect(dead_code, reason = "only the client's tests accept"))]
 
 pub mod allocator;
 mod example;

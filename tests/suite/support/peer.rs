@@ -36,7 +36,21 @@ impl Reply {
 
 impl<'a> Peer<'a> {
     pub fn connect(event_loop: &'a TestLoop, address: Option<SocketAddr>) -> Self {
-        let stream = TcpStream::connect(address.unwrap()).unwrap();
+        Self::over(event_loop, TcpStream::connect(address.unwrap()).unwrap())
+    }
+
+    #[track_caller]
+    pub fn accept(event_loop: &'a TestLoop, listener: &std::net::TcpListener) -> Self {
+        let mut accepted = None;
+        listener.set_nonblocking(true).unwrap();
+        event_loop.until(|| {
+            accepted = listener.accept().ok();
+            accepted.is_some()
+        });
+        Self::over(event_loop, accepted.unwrap().0)
+    }
+
+    fn over(event_loop: &'a TestLoop, stream: TcpStream) -> Self {
         stream.set_nodelay(true).unwrap();
         stream.set_nonblocking(true).unwrap();
         Self { event_loop, stream, received: Vec::new(), ending: None }

@@ -1,0 +1,38 @@
+//! The listeners of one event, which any of them may add to.
+
+use std::cell::RefCell;
+use std::panic::Location;
+use std::rc::Rc;
+
+use super::scope::{Origin, callback_scope};
+
+/// `F` is a `dyn FnMut`.
+pub(crate) struct CallbackList<F: ?Sized>(RefCell<Vec<(Rc<RefCell<F>>, Origin)>>);
+
+impl<F: ?Sized> Default for CallbackList<F> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<F: ?Sized> CallbackList<F> {
+    #[track_caller]
+    pub fn add(&self, listener: Rc<RefCell<F>>) {
+        self.0.borrow_mut().push((listener, Location::caller()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    /// Calls those who were there when it began, each in a callback scope. It stops at a panic,
+    /// and returns false.
+    #[inline]
+    pub fn call_each(&self, mut call: impl FnMut(&mut F)) -> bool {
+        let count = self.0.borrow().len();
+        (0..count).all(|position| {
+            let (listener, origin) = self.0.borrow()[position].clone();
+            callback_scope(origin, || call(&mut listener.borrow_mut()))
+        })
+    }
+}

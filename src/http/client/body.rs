@@ -1,0 +1,262 @@
+//! A response's body, on its way from the connection to its listeners.
+//!
+//! What arrives before it is asked for waits here, and the connection is paused, so at most one
+//! read ever waits. A small body thus frees its connection at once, whether or not it is read.
+//! gzip is undone on the way out, a piece at a time, so that a small input cannot unfold in memory.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
+use std::io::{self, BufRead, ErrorKind, Read};
+use std::rc::Rc;
+use std::time::Duration;
+
+use flate2::bufread::MultiGzDecoder;
+
+use crate::error::explain;
+use crate::event_loop::state::with_loop;
+use crate::http::Fields;
+use crate::net::Socket;
+use crate::stream::endpoint::Pause;
+use crate::stream::listeners::Listeners;
+use crate::stream::{Endpoint, Event, Events};
+use crate::{TimeSlice, set_immediate};
+
+/// The most of an unwanted body that is read to keep its connection. Beyond it, a new one is cheaper.
+const MAX_DISCARDED_BYTES: usize = 64 * 1024;
+const PIECE_BYTES: usize = 64 * 1024;
+
+pub(super) struct Body {
+    pub listeners: Listeners,
+    pub pause: Cell<Pause>,
+    pub stage: Cell<Stage>,
+    pub trailers: OnceCell<Fields>,
+    /// The connection, until the last byte has come off it.
+    socket: Cell<Option<Socket>>,
+    flowing: Cell<bool>,
+    progress_timeout: Duration,
+    waiting: RefCell<Decoder>,
+    /// Set once nobody can ask for it any more.
+    discarded: Cell<Option<usize>>,
+    /// Comes after the bytes that arrived before it.
+    error: RefCell<Option<io::Error>>,
+    pump_booked: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    Open,
+    /// Given up on from this side, and the listeners have yet to hear of it.
+    Aborted,
+    Ended,
+    Failed,
+}
+
+enum Decoder {
+    Plain(Arrived),
+    Gzip(Box<MultiGzDecoder<Arrived>>),
+}
+
+/// Bytes that have come off the connection, as a reader that would block until there are more.
+#[derive(Default)]
+struct Arrived {
+    bytes: VecDeque<u8>,
+    complete: bool,
+}
+
+impl Body {
+    pub fn new(socket: Socket, gzip: bool, progress_timeout: Duration) -> Self {
+        let arrived = Arrived::default();
+        Self {
+            listeners: Listeners::default(),
+            pause: Cell::default(),
+            stage: Cell::new(Stage::Open),
+            trailers: OnceCell::new(),
+            socket: Cell::new(Some(socket)),
+            flowing: Cell::new(true),
+            progress_timeout,
+            waiting: RefCell::new(if gzip {
+                Decoder::Gzip(Box::new(MultiGzDecoder::new(arrived)))
+            } else {
+                Decoder::Plain(arrived)
+            }),
+            discarded: Cell::new(None),
+            error: RefCell::new(None),
+            pump_booked: Cell::new(false),
+        }
+    }
+
+    pub fn push(self: &Rc<Self>, piece: &[u8]) {
+        if let Some(discarded) = self.discarded.get() {
+            self.discarded.set(Some(discarded + piece.len()));
+            if discarded + piece.len() > MAX_DISCARDED_BYTES {
+                self.socket.take().inspect(Socket::destroy);
+            }
+        } else if self.is_consuming()
+            && matches!(&*self.waiting.borrow(), Decoder::Plain(arrived) if arrived.bytes.is_empty())
+        {
+            self.deliver(piece);
+            self.adjust_flow();
+        } else {
+            self.waiting.borrow_mut().arrived().bytes.extend(piece);
+            self.pump();
+        }
+    }
+
+    /// Lets go of the connection, leaving it flowing.
+    pub fn detach(&self) {
+        self.set_flowing(true);
+        self.socket.take();
+    }
+
+    /// No more will arrive: the body is complete, with these trailers, or has failed.
+    pub fn finish(self: &Rc<Self>, outcome: io::Result<Option<Fields>>) {
+        match outcome {
+            Ok(trailers) => {
+                self.waiting.borrow_mut().arrived().complete = true;
+                trailers.map(|trailers| self.trailers.set(trailers));
+            }
+            Err(error) => _ = self.error.borrow_mut().get_or_insert(error),
+        }
+        self.pump();
+    }
+
+    pub fn abort(self: &Rc<Self>, error: io::Error) {
+        if self.stage.get() == Stage::Open {
+            self.stage.set(Stage::Aborted);
+            self.socket.take().inspect(|socket| socket.abort(crate::stream::copy_error(&error)));
+            self.error.replace(Some(error));
+            self.book_pump();
+        }
+    }
+
+    /// Called when the last `ClientResponse` is dropped.
+    pub fn discard_unless_asked_for(&self) {
+        if !self.is_asked_for() {
+            self.discarded.set(Some(0));
+            // Nobody is waiting for these bytes, so the loop need not either.
+            self.adjust_flow();
+            self.socket.get().inspect(|socket| _ = socket.unref());
+        }
+    }
+
+    /// Called after a change that may let waiting bytes, or the end, through.
+    pub fn wake(self: &Rc<Self>) {
+        if self.socket.get().is_none() || !self.waiting.borrow_mut().arrived().bytes.is_empty() {
+            self.book_pump();
+        }
+        self.adjust_flow();
+    }
+
+    pub fn adjust_flow(&self) {
+        let keeping_up = self.is_consuming() && !self.pump_booked.get();
+        self.set_flowing(keeping_up || self.discarded.get().is_some());
+    }
+
+    /// While we are the ones who do not read, the server cannot be blamed for the lack of progress,
+    /// and the connection is no reason for the loop to live.
+    fn set_flowing(&self, flowing: bool) {
+        if let Some(socket) = self.socket.get()
+            && self.flowing.replace(flowing) != flowing
+        {
+            socket.set_timeout_exactly(if flowing { self.progress_timeout } else { Duration::MAX });
+            if flowing { socket.reref().resume() } else { socket.unref().pause() }
+        }
+    }
+
+    fn is_asked_for(&self) -> bool {
+        self.listeners.wanted().has(Events::DATA | Events::END)
+    }
+
+    fn is_consuming(&self) -> bool {
+        self.stage.get() == Stage::Open && self.is_asked_for() && !self.pause.get().is_on()
+    }
+
+    fn book_pump(self: &Rc<Self>) {
+        if with_loop(|_| ()).is_some() && !self.pump_booked.replace(true) {
+            let body = Rc::clone(self);
+            set_immediate(move || {
+                body.pump_booked.set(false);
+                body.pump();
+            });
+        }
+    }
+
+    /// Delivers what waits, for as long as it is wanted, and then the end if that has come.
+    fn pump(self: &Rc<Self>) {
+        let (mut slice, mut piece) = (TimeSlice::new(), Vec::new());
+        while self.is_consuming() {
+            let read = self.waiting.borrow_mut().read_piece(&mut piece);
+            match read {
+                Ok(0) => {
+                    self.stage.set(Stage::Ended);
+                    self.listeners.emit(Event::End);
+                    self.listeners.emit(Event::Close(None));
+                }
+                Ok(count) => self.deliver(&piece[..count]),
+                Err(error) if error.kind() != ErrorKind::WouldBlock => {
+                    self.abort(explain("the gzip body is damaged or cut short", error))
+                }
+                Err(_) if self.error.borrow().is_some() => self.stage.set(Stage::Aborted),
+                Err(_) => break,
+            }
+            if slice.is_spent() {
+                self.book_pump();
+                break;
+            }
+        }
+        if self.stage.get() == Stage::Aborted {
+            self.stage.set(Stage::Failed);
+            self.listeners.emit(Event::Close(self.error.take().as_ref()));
+        }
+        self.adjust_flow();
+    }
+
+    fn deliver(self: &Rc<Self>, piece: &[u8]) {
+        if !piece.is_empty() && !self.listeners.emit(Event::Data(piece)) {
+            self.abort(io::Error::other("a listener panicked"));
+        }
+    }
+}
+
+impl Decoder {
+    fn arrived(&mut self) -> &mut Arrived {
+        match self {
+            Self::Plain(arrived) => arrived,
+            Self::Gzip(decoder) => decoder.get_mut(),
+        }
+    }
+
+    fn read_piece(&mut self, piece: &mut Vec<u8>) -> io::Result<usize> {
+        match self {
+            Self::Plain(arrived) => {
+                piece.resize(arrived.bytes.len().min(PIECE_BYTES), 0);
+                arrived.read(piece)
+            }
+            Self::Gzip(decoder) => {
+                piece.resize(PIECE_BYTES, 0);
+                decoder.read(piece)
+            }
+        }
+    }
+}
+
+impl Read for Arrived {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
+        self.bytes.read(buffer)
+    }
+}
+
+impl BufRead for Arrived {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.bytes.is_empty() && !self.complete {
+            Err(ErrorKind::WouldBlock.into())
+        } else {
+            self.bytes.fill_buf()
+        }
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.bytes.consume(count);
+    }
+}

@@ -1,0 +1,86 @@
+//! The HTTP client.
+//!
+//! A *call* is a request from start to finish. Each try at it, on one connection, is a *transfer*;
+//! a redirect or a retry starts another. The transfer pushes what arrives into a *body*, which
+//! holds it until it is asked for. Between transfers, connections rest in the *pool*.
+
+mod body;
+mod call;
+mod options;
+mod pool;
+mod request;
+mod response;
+mod transfer;
+
+use std::rc::Rc;
+use std::{fmt, io};
+
+pub use options::ClientOptions;
+pub use request::ClientRequest;
+pub use response::ClientResponse;
+
+use crate::Promise;
+
+thread_local! {
+    static DEFAULT: Client = Client::new(ClientOptions::default());
+}
+
+/// Gets `url`, and resolves when the response's head has arrived. Any status is a success here.
+///
+/// Redirects are followed and gzip is undone. Dropping the promise unobserved cancels the request.
+///
+/// ```
+/// use tidewheel::http;
+///
+/// let event_loop = tidewheel::EventLoop::new()?;
+/// let server = http::create_server(|_req, res| res.end("Hello")).listen("127.0.0.1:0")?;
+/// let url = format!("http://{}/", server.local_addr().unwrap());
+///
+/// let text = event_loop.block_on(async { http::fetch(url).await?.text().await })??;
+/// assert_eq!(text, "Hello");
+/// # std::io::Result::Ok(())
+/// ```
+#[must_use = "a fetch is cancelled when dropped: await it, or call `then`"]
+pub fn fetch(url: impl AsRef<str>) -> Promise<io::Result<ClientResponse>> {
+    request("GET", url).send([])
+}
+
+/// Begins a request of any method, to be given headers and a body. Nothing is sent until then.
+pub fn request(method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
+    DEFAULT.with(Client::clone).request(method, url)
+}
+
+/// Options and a pool of connections, for when those of [`fetch`] do not suit. Clones share both.
+/// Idle connections do not keep the loop alive.
+#[derive(Clone)]
+pub struct Client(Rc<pool::Pool>);
+
+impl Client {
+    /// A client with no connections yet.
+    pub fn new(mut options: ClientOptions) -> Self {
+        options.tls = options.tls.protocols(&["http/1.1"]);
+        Self(Rc::new(pool::Pool::new(options)))
+    }
+
+    /// [`fetch`] with this client.
+    #[must_use = "a fetch is cancelled when dropped: await it, or call `then`"]
+    pub fn fetch(&self, url: impl AsRef<str>) -> Promise<io::Result<ClientResponse>> {
+        self.request("GET", url).send([])
+    }
+
+    /// [`request`] with this client.
+    pub fn request(&self, method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
+        ClientRequest::new(Rc::clone(&self.0), method.as_ref(), url.as_ref())
+    }
+
+    #[cfg(feature = "websocket")]
+    pub(crate) fn shared() -> Self {
+        DEFAULT.with(Self::clone)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Client").field(&self.0.options).finish()
+    }
+}

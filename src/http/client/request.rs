@@ -1,0 +1,181 @@
+//! An outgoing request, as its maker sees it.
+
+use std::cell::Cell;
+use std::rc::{Rc, Weak};
+use std::{fmt, io};
+
+use super::ClientResponse;
+use super::call::{Call, Upload, parse_url};
+use super::pool::Pool;
+use crate::Promise;
+use crate::stream::endpoint::listen;
+use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
+use crate::task::promise::unreferenced_promise;
+
+/// A request that is being written, and that can be piped into. Clones are the same request.
+///
+/// Every failure, a bad URL or field included, comes out of [`response`](Self::response).
+/// Dropping the last clone before the request's end cancels it.
+///
+/// ```no_run
+/// # async fn post() -> std::io::Result<()> {
+/// let response = tidewheel::http::request("POST", "https://example.com/notes")
+///     .header("Content-Type", "text/plain")
+///     .send("high tide at noon")
+///     .await?;
+/// println!("{}", response.status());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use = "nothing is sent before `send`, `write` or `end`"]
+pub struct ClientRequest(Rc<Handle>);
+
+struct Handle {
+    /// `None` if the URL was refused.
+    call: Option<Rc<Call>>,
+    response: Cell<Option<Promise<io::Result<ClientResponse>>>>,
+}
+
+impl ClientRequest {
+    pub(super) fn new(pool: Rc<Pool>, method: &str, url: &str) -> Self {
+        let (promise, resolver) = unreferenced_promise();
+        let call = match parse_url(url, None) {
+            Ok(url) => Some(Call::new(pool, method, url, resolver)),
+            Err(error) => {
+                resolver.resolve(Err(error));
+                None
+            }
+        };
+        Self(Rc::new(Handle { call, response: Cell::new(Some(promise)) }))
+    }
+
+    /// Adds a header field. One that can have only one value, such as `Host`, is replaced.
+    pub fn header(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
+        let (name, value) = (name.as_ref(), value.as_ref());
+        match &self.0.call {
+            Some(call) if call.upload.get() == Upload::NotBegun => {
+                let set = call.plan.borrow_mut().writer.set_field(name, value);
+                set.unwrap_or_else(|misuse| call.fail_for(misuse));
+            }
+            Some(call) if call.upload.get() != Upload::Over => {
+                log::warn!("the request's head has been sent, so {name} is ignored")
+            }
+            _ => {}
+        }
+        self
+    }
+
+    /// [`end`](Self::end), and then [`response`](Self::response).
+    #[must_use = "a request is cancelled when its promise is dropped: await it, or call `then`"]
+    pub fn send(&self, body: impl AsRef<[u8]>) -> Promise<io::Result<ClientResponse>> {
+        self.end(body);
+        self.response()
+    }
+
+    /// Sends a piece of the body, which is chunked unless `Content-Length` is set. Returns false
+    /// when it is time to wait for [`on_drain`](Self::on_drain), and when the request is over. A
+    /// body that is streamed cannot be sent again, for a retry or a 307 or 308 redirect.
+    pub fn write(&self, data: impl AsRef<[u8]>) -> bool {
+        let data = data.as_ref();
+        self.0.call.as_ref().is_some_and(|call| call.send(data, false))
+    }
+
+    /// Sends the last of the body. If that is all of it, the head gets its `Content-Length`.
+    pub fn end(&self, data: impl AsRef<[u8]>) {
+        let data = data.as_ref();
+        self.0.call.as_ref().inspect(|call| _ = call.send(data, true));
+    }
+
+    /// [`end`](Self::end) without a copy, for a large `Vec` or `String`, or for shared [`Bytes`].
+    pub fn end_shared(&self, data: impl Into<Bytes>) {
+        match &self.0.call {
+            Some(call) if call.upload.get() == Upload::NotBegun => call.send_whole(data.into()),
+            _ => self.end(data.into()),
+        }
+    }
+
+    /// Resolves when the response's head has arrived, which may be before the request's end.
+    /// Dropping the promise unobserved cancels the request. It can be asked for only once; if it
+    /// never is, the request is still sent.
+    #[must_use = "a request is cancelled when its promise is dropped: await it, or call `then`"]
+    pub fn response(&self) -> Promise<io::Result<ClientResponse>> {
+        let call = self.0.call.as_ref().map_or_else(Weak::new, Rc::downgrade);
+        match self.0.response.take() {
+            Some(response) => response
+                .cancel_on_drop(move || _ = call.upgrade().inspect(|call| call.fail(cancelled()))),
+            None => {
+                Promise::resolved(Err(io::Error::other("the response has been asked for already")))
+            }
+        }
+    }
+
+    /// Calls `listener` whenever the queue has emptied after a write returned false.
+    #[track_caller]
+    pub fn on_drain(&self, mut listener: impl FnMut(&Self) + 'static) {
+        let request = self.clone();
+        listen(self, Events::DRAIN, move |_| listener(&request));
+    }
+
+    /// Gives up on the request, and on a response that is still arriving.
+    pub fn cancel(&self) {
+        self.0.call.as_ref().inspect(|call| call.fail(cancelled()));
+    }
+}
+
+fn cancelled() -> io::Error {
+    io::Error::new(io::ErrorKind::ConnectionAborted, "the request was cancelled")
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Some(call) = self
+            .call
+            .as_ref()
+            .filter(|call| matches!(call.upload.get(), Upload::NotBegun | Upload::Streaming))
+        {
+            call.fail(io::Error::other("the request was dropped before its end"));
+        }
+    }
+}
+
+impl Endpoint for ClientRequest {
+    fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
+        let Some(call) = self.0.call.as_ref().filter(|call| call.upload.get() != Upload::Over)
+        else {
+            return false;
+        };
+        call.listeners.add(events, listener);
+        true
+    }
+
+    /// A response that came without waiting for the request's end is left alone.
+    fn abort(&self, error: io::Error) {
+        self.0
+            .call
+            .as_ref()
+            .filter(|call| call.upload.get() != Upload::Over)
+            .inspect(|call| call.fail(error));
+    }
+}
+
+impl Sink for ClientRequest {
+    fn write(&self, data: &[u8]) -> bool {
+        ClientRequest::write(self, data)
+    }
+
+    fn end(&self) {
+        ClientRequest::end(self, []);
+    }
+}
+
+impl From<&ClientRequest> for Box<dyn Sink> {
+    fn from(request: &ClientRequest) -> Self {
+        Box::new(request.clone())
+    }
+}
+
+impl fmt::Debug for ClientRequest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("ClientRequest").finish_non_exhaustive()
+    }
+}

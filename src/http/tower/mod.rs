@@ -1,0 +1,160 @@
+//! Serving a `tower::Service`, such as an axum `Router`, on this loop.
+
+mod request_body;
+
+use std::cell::Cell;
+use std::error::Error;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use bytes::Buf;
+use http_body::Body;
+pub use request_body::RequestBody;
+use tower_service::Service;
+
+use super::{Request, Response, Server, create_async_server};
+
+type Failure = Box<dyn Error>;
+
+/// Creates a server that hands each request to a clone of `service`. An error is a logged 500.
+///
+/// The service runs as a task on this loop, so it must not use tokio's timers or sockets. The
+/// client's `SocketAddr` is in the request's extensions.
+#[track_caller]
+pub fn create_tower_server<S, B>(service: S) -> Server
+where
+    S: Service<http_types::Request<RequestBody>, Response = http_types::Response<B>>
+        + Clone
+        + 'static,
+    S::Error: Into<Failure>,
+    B: Body + 'static,
+    B::Error: Into<Failure>,
+{
+    create_async_server(move |req, res| {
+        let mut service = service.clone();
+        async move {
+            let request = match convert_request(&req) {
+                Ok(request) => request,
+                Err(error) => {
+                    res.status(400).header("Content-Type", "text/plain").end(format!("{error}\n"));
+                    return Ok(());
+                }
+            };
+            poll_fn(|context| service.poll_ready(context)).await.map_err(Into::into)?;
+            let (head, body) = service.call(request).await.map_err(Into::into)?.into_parts();
+            res.status(head.status.as_u16());
+            for (name, value) in &head.headers {
+                res.header(name, value);
+            }
+            if req.method() == "HEAD" {
+                res.end([]);
+                return Ok(());
+            }
+            send_body(body, &res).await
+        }
+    })
+}
+
+fn convert_request(req: &Request) -> Result<http_types::Request<RequestBody>, Failure> {
+    let version = if req.version() == "HTTP/1.0" {
+        http_types::Version::HTTP_10
+    } else {
+        http_types::Version::HTTP_11
+    };
+    let builder =
+        http_types::Request::builder().method(req.method()).uri(req.target()).version(version);
+    let mut request = builder.body(RequestBody::of(req))?;
+    *request.headers_mut() = convert_fields(req.fields())?;
+    req.peer_addr().map(|address| request.extensions_mut().insert(address));
+    Ok(request)
+}
+
+fn convert_fields(fields: &super::Fields) -> Result<http_types::HeaderMap, Failure> {
+    let mut map = http_types::HeaderMap::try_with_capacity(fields.iter_raw().len())?;
+    for (name, value) in fields.iter_raw() {
+        map.try_append(http_types::HeaderName::try_from(name)?, value.try_into()?)?;
+    }
+    Ok(map)
+}
+
+async fn send_body<B: Body<Error: Into<Failure>>>(body: B, res: &Response) -> Result<(), Failure> {
+    let mut body = pin!(body);
+    if let Some(length) = body.size_hint().exact() {
+        res.header("Content-Length", itoa::Buffer::new().format(length));
+    }
+    let mut flow = Flow { res, shared: None };
+    while !body.is_end_stream() {
+        let next = poll_fn(|context| match body.as_mut().poll_frame(context) {
+            // The head should not wait for a stream's first event, nor the stream outlive its client.
+            Poll::Pending if flow.wake_on_change(context.waker()).is_finished() => {
+                Poll::Ready(None)
+            }
+            poll => poll,
+        });
+        let Some(frame) = next.await else { break };
+        match frame.map_err(Into::into)?.into_data() {
+            Ok(mut data) => {
+                let data = data.copy_to_bytes(data.remaining());
+                if body.is_end_stream() {
+                    res.end_shared(data);
+                } else if !res.write_shared(data) && !flow.wait_for_drain().await {
+                    break;
+                }
+            }
+            Err(other) => other
+                .trailers_ref()
+                .into_iter()
+                .flatten()
+                .for_each(|(name, value)| _ = res.trailer(name, value)),
+        }
+    }
+    res.end([]);
+    Ok(())
+}
+
+/// Lets the task wait for a response's events. Most bodies never need to, so it listens lazily.
+struct Flow<'a> {
+    res: &'a Response,
+    shared: Option<Rc<Signals>>,
+}
+
+#[derive(Default)]
+struct Signals {
+    waker: Cell<Option<Waker>>,
+    drained: Cell<bool>,
+}
+
+impl Flow<'_> {
+    fn wake_on_change(&mut self, waker: &Waker) -> &Response {
+        let res = self.res;
+        let shared = self.shared.get_or_insert_with(|| {
+            let shared = Rc::new(Signals::default());
+            let (on_drain, on_abort) = (Rc::clone(&shared), Rc::clone(&shared));
+            res.on_drain(move |_| {
+                on_drain.drained.set(true);
+                on_drain.waker.take().inspect(Waker::wake_by_ref);
+            });
+            res.on_abort(move || _ = on_abort.waker.take().inspect(Waker::wake_by_ref));
+            res.flush_headers();
+            shared
+        });
+        shared.waker.set(Some(waker.clone()));
+        res
+    }
+
+    /// False if the response was aborted instead.
+    async fn wait_for_drain(&mut self) -> bool {
+        poll_fn(|context| {
+            if self.wake_on_change(context.waker()).is_finished() {
+                Poll::Ready(false)
+            } else if self.shared.as_ref().is_some_and(|shared| shared.drained.take()) {
+                Poll::Ready(true)
+            } else {
+                Poll::Pending
+            }
+        })
+        .await
+    }
+}

@@ -1,0 +1,245 @@
+//! rustls between a socket and another transport.
+//!
+//! rustls does no I/O, but it does buffer, in both directions, and what it holds raises no event.
+//! So a read is "drained" only when rustls is too, and `flush` says when it has nothing to send.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
+use std::net::SocketAddr;
+
+use crate::Watcher;
+use crate::stream::Transport;
+
+/// rustls would read 4 KiB per system call, so it is fed from a larger buffer that all sessions share.
+const READ_BYTES: usize = 64 * 1024;
+
+thread_local! {
+    static CIPHERTEXT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+pub(super) struct Tls {
+    inner: Box<dyn Transport>,
+    pub session: rustls::Connection,
+    /// Ciphertext that rustls will take once its plaintext has been collected.
+    unfed: Vec<u8>,
+    records: RecordCursor,
+    /// The last read left nothing here, in rustls or in the transport below.
+    drained: bool,
+    /// Held back until the plaintext before it has been handed on.
+    failure: Option<io::Error>,
+    /// Bytes may have come with the end of the handshake, and no event will announce them.
+    has_news: bool,
+}
+
+impl Tls {
+    pub fn new(inner: Box<dyn Transport>, session: rustls::Connection) -> Self {
+        Self {
+            inner,
+            session,
+            unfed: Vec::new(),
+            records: RecordCursor::default(),
+            drained: false,
+            failure: None,
+            has_news: true,
+        }
+    }
+
+    /// `Ok` when it is done. `Interrupted` asks for another call without waiting for an event.
+    pub fn continue_handshake(&mut self) -> io::Result<()> {
+        self.flush()?;
+        if !self.session.is_handshaking() {
+            return Ok(());
+        }
+        let outcome = self.read(&mut []);
+        let _ = self.flush(); // Our answer, or the alert that tells the peer what went wrong.
+        match outcome {
+            Err(error) if error.kind() != ErrorKind::Interrupted => Err(error),
+            _ if !self.session.is_handshaking() => Ok(()),
+            Err(interrupted) => Err(interrupted),
+            Ok(_) => {
+                Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection"))
+            }
+        }
+    }
+
+    /// Fills `plaintext` as far as `ciphertext` allows. `None` is the peer's orderly end.
+    fn decrypt(&mut self, mut ciphertext: &[u8], plaintext: &mut [u8]) -> Option<usize> {
+        let (mut filled, mut ended) = (0, false);
+        while self.failure.is_none() {
+            if filled < plaintext.len() {
+                match self.session.reader().read(&mut plaintext[filled..]) {
+                    Ok(0) => ended = true,
+                    Ok(count) => filled += count,
+                    Err(_nothing_waiting) => {}
+                }
+            }
+            if ended
+                || ciphertext.is_empty()
+                || !self.session.wants_read() && filled == plaintext.len()
+            {
+                break;
+            }
+            let fed = self.session.read_tls(&mut ciphertext);
+            self.failure =
+                fed.and_then(|_| self.session.process_new_packets().map_err(explain_failure)).err();
+        }
+        self.unfed = ciphertext.to_vec();
+        self.drained &=
+            self.failure.is_none() && self.unfed.is_empty() && self.session.wants_read();
+        (!ended || filled > 0).then_some(filled)
+    }
+
+    fn read_and_decrypt(
+        &mut self,
+        ciphertext: &mut [u8],
+        plaintext: &mut [u8],
+    ) -> io::Result<Option<usize>> {
+        let count = self.inner.read(ciphertext)?;
+        if count == 0 {
+            // Many peers skip TLS's own goodbye, and the protocols above can tell whether their
+            // messages are whole. Only half a record proves that something is missing.
+            return match self.records.is_between_records() {
+                true => Ok(None),
+                false => Err(io::Error::new(
+                    ErrorKind::UnexpectedEof,
+                    "the connection ended inside a TLS record",
+                )),
+            };
+        }
+        self.records.advance(&ciphertext[..count]);
+        self.drained = count < ciphertext.len() && self.inner.short_read_drains();
+        Ok(self.decrypt(&ciphertext[..count], plaintext))
+    }
+}
+
+impl Transport for Tls {
+    fn open(&mut self, watcher: Watcher) -> io::Result<()> {
+        self.inner.open(watcher)
+    }
+
+    fn close(&mut self, watcher: Watcher) {
+        self.inner.close(watcher);
+    }
+
+    fn read(&mut self, plaintext: &mut [u8]) -> io::Result<usize> {
+        self.drained = false;
+        let unfed = std::mem::take(&mut self.unfed);
+        let mut decrypted = self.decrypt(&unfed, plaintext);
+        if decrypted == Some(0) && self.failure.is_none() {
+            let mut ciphertext = CIPHERTEXT.take();
+            ciphertext.resize(READ_BYTES, 0);
+            let read = self.read_and_decrypt(&mut ciphertext, plaintext);
+            CIPHERTEXT.set(ciphertext);
+            decrypted = read?;
+        }
+        match decrypted {
+            None => Ok(0),
+            // Part of a record, or one with no data in it, is neither the end nor proof that all is read.
+            Some(0) => Err(self.failure.take().unwrap_or_else(|| ErrorKind::Interrupted.into())),
+            Some(count) => Ok(count),
+        }
+    }
+
+    fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.flush()?;
+        self.session.writer().write_vectored(parts)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while self.session.wants_write() {
+            self.session.write_tls(&mut AsWriter(&mut *self.inner))?;
+        }
+        Ok(())
+    }
+
+    fn shutdown(&mut self) -> io::Result<()> {
+        self.session.send_close_notify();
+        self.flush()?;
+        self.inner.shutdown()
+    }
+
+    fn reset(&mut self) {
+        self.inner.reset();
+    }
+
+    fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news) | self.inner.take_news()
+    }
+
+    fn take_error(&mut self) -> Option<io::Error> {
+        self.inner.take_error()
+    }
+
+    fn short_read_drains(&self) -> bool {
+        self.drained
+    }
+
+    fn peer_addr(&self) -> Option<SocketAddr> {
+        self.inner.peer_addr()
+    }
+
+    fn local_addr(&self) -> Option<SocketAddr> {
+        self.inner.local_addr()
+    }
+
+    fn inner(&self) -> Option<&dyn Transport> {
+        Some(&*self.inner)
+    }
+}
+
+fn explain_failure(error: rustls::Error) -> io::Error {
+    let hint = match error {
+        rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
+            " (no trusted authority has signed it)"
+        }
+        rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
+            " (the peer does not speak TLS)"
+        }
+        _ => "",
+    };
+    io::Error::new(ErrorKind::InvalidData, format!("{error}{hint}"))
+}
+
+struct AsWriter<'a>(&'a mut dyn Transport);
+
+impl Write for AsWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.0.write(parts)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Follows the records' lengths, which rustls keeps to itself. A record has a five-byte header
+/// that ends in the length of the rest.
+#[derive(Default)]
+struct RecordCursor {
+    header_seen: u8,
+    length: u16,
+    payload_left: usize,
+}
+
+impl RecordCursor {
+    fn advance(&mut self, mut bytes: &[u8]) {
+        loop {
+            let payload = self.payload_left.min(bytes.len());
+            self.payload_left -= payload;
+            let [byte, rest @ ..] = &bytes[payload..] else { return };
+            (bytes, self.length) = (rest, self.length << 8 | u16::from(*byte));
+            self.header_seen = (self.header_seen + 1) % 5;
+            if self.header_seen == 0 {
+                self.payload_left = self.length.into();
+            }
+        }
+    }
+
+    fn is_between_records(&self) -> bool {
+        self.header_seen == 0 && self.payload_left == 0
+    }
+}

@@ -1,0 +1,107 @@
+//! The HTTP exchange that opens a WebSocket (RFC 6455, 4).
+
+use std::io;
+
+use tungstenite::handshake::client::generate_key;
+use tungstenite::handshake::derive_accept_key;
+use tungstenite::protocol::Role;
+
+use super::WebSocket;
+use super::session::Session;
+use crate::Promise;
+use crate::http::{Client, ClientResponse, Request, Response};
+
+/// Turns a request into a WebSocket. Fields already set on `res`, such as the chosen
+/// `Sec-WebSocket-Protocol`, go out with the answer.
+///
+/// Any web page can open a WebSocket to any server, with the user's cookies. If cookies or the
+/// server's place in a network grant access, check the `Origin` field first.
+///
+/// # Errors
+///
+/// If the request is no WebSocket handshake. It has then been answered, with 400 or 426.
+pub fn accept(req: &Request, res: &Response) -> io::Result<WebSocket> {
+    let asks = req.upgrade().is_some_and(|offers| {
+        offers.split(',').any(|offer| offer.trim().eq_ignore_ascii_case("websocket"))
+    });
+    // Sixteen bytes, in base 64.
+    let key = req.header("Sec-WebSocket-Key").filter(|key| key.len() == 24 && key.ends_with("=="));
+    let (status, fault) = match key {
+        _ if !asks || req.method() != "GET" => (426, "this is for WebSocket clients only"),
+        _ if req.header("Sec-WebSocket-Version") != Some("13") => {
+            (426, "the WebSocket version must be 13")
+        }
+        None => (400, "Sec-WebSocket-Key is missing or invalid"),
+        Some(key) => {
+            let socket = res
+                .header("Sec-WebSocket-Accept", derive_accept_key(key.as_bytes()))
+                .upgrade("websocket")?;
+            return Ok(Session::attach(socket, Role::Server, None));
+        }
+    };
+    res.status(status).header("Upgrade", "websocket").header("Sec-WebSocket-Version", "13");
+    res.header("Content-Type", "text/plain").end(format!("{fault}\n"));
+    Err(io::Error::new(io::ErrorKind::InvalidData, fault))
+}
+
+/// Connects to a `ws://` or `wss://` URL. Dropping the promise unobserved cancels it.
+#[must_use = "the connection is cancelled when dropped: await it, or call `then`"]
+pub fn connect(url: impl AsRef<str>) -> Promise<io::Result<WebSocket>> {
+    connect_with(&Client::shared(), url, &[])
+}
+
+/// [`connect`] with a client's options, such as whom it trusts, and with more header fields.
+#[must_use = "the connection is cancelled when dropped: await it, or call `then`"]
+pub fn connect_with(
+    client: &Client,
+    url: impl AsRef<str>,
+    fields: &[(&str, &str)],
+) -> Promise<io::Result<WebSocket>> {
+    let url = url.as_ref().trim();
+    let request = match url.split_at_checked(2) {
+        Some((start, rest)) if start.eq_ignore_ascii_case("ws") => {
+            client.request("GET", format!("http{rest}"))
+        }
+        _ => client.request("GET", url),
+    };
+    let key = generate_key();
+    request
+        .header("Upgrade", "websocket")
+        .header("Sec-WebSocket-Version", "13")
+        .header("Sec-WebSocket-Key", &key);
+    let mut offered = Vec::new();
+    for (name, value) in fields {
+        request.header(name, value);
+        if name.eq_ignore_ascii_case("Sec-WebSocket-Protocol") {
+            offered.extend(value.split(',').map(|protocol| protocol.trim().to_owned()));
+        }
+    }
+    request.send([]).map(move |response| check_answer(&response?, &key, &offered))
+}
+
+fn check_answer(response: &ClientResponse, key: &str, offered: &[String]) -> io::Result<WebSocket> {
+    let protocol = response.header("Sec-WebSocket-Protocol").map(str::to_owned);
+    let fault = if response.status() != 101 {
+        format!("it answered {}", response.status())
+    } else if response.header("Sec-WebSocket-Accept") != Some(&derive_accept_key(key.as_bytes())) {
+        "its Sec-WebSocket-Accept is wrong".to_owned()
+    } else if response.header("Sec-WebSocket-Extensions").is_some()
+        || protocol.as_ref().is_some_and(|chosen| !offered.contains(chosen))
+    {
+        "it chose a subprotocol or an extension that was not offered".to_owned()
+    } else if let Some(socket) = response
+        .header("Upgrade")
+        .filter(|name| name.eq_ignore_ascii_case("websocket"))
+        .and_then(|_| response.take_socket())
+    {
+        return Ok(Session::attach(socket, Role::Client, protocol));
+    } else {
+        "it switched to another protocol".to_owned()
+    };
+    // The query is left out: it often holds a token.
+    let place = response.url().split('?').next().unwrap_or_default();
+    Err(io::Error::new(
+        io::ErrorKind::InvalidData,
+        format!("cannot open a WebSocket to {place}: {fault}"),
+    ))
+}

@@ -1,0 +1,127 @@
+//! tower's and futures-io's traits, with nothing but those traits. `examples/axum` tests a real router.
+
+use std::future::{Ready, poll_fn, ready};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_io::{AsyncRead, AsyncWrite};
+use http_types::{Request, Response};
+use tidewheel::http::{self, RequestBody};
+use tidewheel::{sleep, spawn, spawn_sendable};
+
+use crate::http::post_head;
+use crate::net::pair;
+use crate::support::allocator::growth_from_now;
+use crate::support::{KIB, MIB, Peer, Slot, TestLoop, logged, pattern, secs};
+
+#[derive(Clone)]
+struct Echo;
+
+impl tower_service::Service<Request<RequestBody>> for Echo {
+    type Response = Response<RequestBody>;
+    type Error = &'static str;
+    type Future = Ready<Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<RequestBody>) -> Self::Future {
+        let peer = request.extensions().get::<std::net::SocketAddr>().unwrap().ip();
+        let seen =
+            format!("{} {} {} {peer}", request.method(), request.uri(), request.headers().len());
+        ready(match request.uri().path() {
+            "/fail" => Err("it broke"),
+            _ => Ok(Response::builder()
+                .status(201)
+                .header("x-seen", seen)
+                .body(request.into_body())
+                .unwrap()),
+        })
+    }
+}
+
+#[test]
+fn a_service_gets_the_head_and_streams_both_ways() {
+    let event_loop = TestLoop::new();
+    let server = http::create_tower_server(Echo).listen("127.0.0.1:0").unwrap();
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    let reply = client.get("/a?b");
+    assert_eq!(
+        (reply.status, reply.header("x-seen"), reply.header("content-length")),
+        (201, Some("GET /a?b 1 127.0.0.1"), Some("0"))
+    );
+    assert_eq!(
+        (client.get("/fail").status, logged("it broke"), client.get("/a<b").status),
+        (500, 1, 400)
+    );
+    assert!(
+        client.send(post_head(3 * MIB, "")).send(pattern(3 * MIB)).reply().body == pattern(3 * MIB)
+    );
+    let reply = client.send("POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nsum: 2\r\n\r\n").reply();
+    assert_eq!((reply.text(), &*reply.trailers), ("hi", "sum: 2\r\n"));
+
+    let (block, growth) = (pattern(251 * KIB), growth_from_now());
+    client.send(post_head(1 << 40, "")).flood(&block);
+    assert!(growth() < MIB, "{} bytes are held", growth());
+    client.reset();
+    server.close();
+    event_loop.finish();
+}
+
+#[test]
+fn a_sendable_future_waits_for_the_loop() {
+    fn must_be_send<F: Send>(future: F) -> F {
+        future
+    }
+    let event_loop = TestLoop::new();
+    assert_eq!(
+        event_loop.block_on(must_be_send(spawn_sendable(|| sleep(secs(1)).map(|()| 42)))).unwrap(),
+        42
+    );
+    assert!(
+        event_loop
+            .block_on(spawn_sendable(|| tidewheel::promise::<()>().0))
+            .unwrap_err()
+            .to_string()
+            .contains("abandoned")
+    );
+}
+
+async fn copy_back(mut socket: impl AsyncRead + AsyncWrite + Unpin) -> std::io::Result<usize> {
+    let (mut buffer, mut total) = ([0; 5000], 0);
+    while let count @ 1.. =
+        poll_fn(|context| Pin::new(&mut socket).poll_read(context, &mut buffer)).await?
+    {
+        total +=
+            poll_fn(|context| Pin::new(&mut socket).poll_write(context, &buffer[..count])).await?;
+    }
+    poll_fn(|context| Pin::new(&mut socket).poll_flush(context)).await?;
+    poll_fn(|context| Pin::new(&mut socket).poll_close(context)).await?;
+    Ok(total)
+}
+
+#[test]
+fn async_code_reads_and_writes_a_socket_with_back_pressure() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    let (copied, block, growth) =
+        (Slot::of(spawn(copy_back(socket.into_async()))), pattern(251 * KIB), growth_from_now());
+    let sent = peer.flood(&block);
+    assert!(growth() < MIB);
+    assert!(peer.half_close().rest() == pattern(sent));
+    event_loop.finish();
+    assert_eq!(copied.take().unwrap(), sent);
+}
+
+#[test]
+fn async_code_sees_a_reset_and_a_drop_ends_the_socket() {
+    let event_loop = TestLoop::new();
+    let ((first, resetting), (second, mut waiting)) = (pair(&event_loop), pair(&event_loop));
+    let copied = spawn(copy_back(first.into_async()));
+    resetting.reset();
+    assert_eq!(event_loop.wait(copied).unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
+    second.write("bye");
+    drop(second.into_async());
+    assert_eq!(waiting.rest(), b"bye");
+}

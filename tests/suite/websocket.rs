@@ -1,0 +1,226 @@
+use proptest::prelude::*;
+use tidewheel::websocket::{self, Closed, Message, WebSocket};
+use tidewheel::{OnPanic, http};
+
+use crate::client::Scripted;
+use crate::http::{Manual, serve};
+use crate::support::allocator::growth_from_now;
+use crate::support::{Example, KIB, MIB, Peer, Record, Slot, TestLoop, pattern, secs, seeded};
+
+/// The key is the example in RFC 6455.
+const HANDSHAKE: &str = "GET / HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: WebSocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n";
+const TEXT: u8 = 0x81;
+const BINARY: u8 = 0x82;
+const CLOSE: u8 = 0x88;
+const PING: u8 = 0x89;
+const PONG: u8 = 0x8a;
+
+/// A client's frame.
+fn frame(first_byte: u8, payload: &[u8]) -> Vec<u8> {
+    let length = match payload.len() {
+        length @ ..126 => vec![0x80 | length as u8],
+        length @ ..65_536 => [&[0xfe][..], &(length as u16).to_be_bytes()].concat(),
+        length => [&[0xff][..], &(length as u64).to_be_bytes()].concat(),
+    };
+    [vec![first_byte], length, vec![7; 4], payload.iter().map(|byte| byte ^ 7).collect()].concat()
+}
+
+fn next_frame(client: &mut Peer<'_>) -> (u8, Vec<u8>) {
+    let header = client.take(2);
+    let more = client.take([0, 2, 8][usize::from(header[1].saturating_sub(125))]);
+    let length = if more.is_empty() {
+        header[1].into()
+    } else {
+        more.iter().fold(0, |length, byte| length << 8 | usize::from(*byte))
+    };
+    (header[0], client.take(length))
+}
+
+fn open(event_loop: &TestLoop) -> (WebSocket, Peer<'_>, Slot<Closed>) {
+    let (mut client, req, res) = Manual::new(event_loop).ask(HANDSHAKE);
+    let (ours, closed) = (websocket::accept(&req, &res).unwrap(), Slot::new());
+    ours.on_close(closed.filler());
+    assert_eq!(client.head().header("sec-websocket-accept"), Some("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="));
+    (ours, client, closed)
+}
+
+#[test]
+fn a_client_and_a_server_exchange_everything_and_close() {
+    let (event_loop, record, server_closed) = (TestLoop::new(), Record::default(), Slot::new());
+    let fill = std::rc::Rc::new(server_closed.filler());
+    let server = serve(move |req, res| {
+        let (peer, fill) = (
+            websocket::accept(&req, res.header("Sec-WebSocket-Protocol", "b")).unwrap(),
+            fill.clone(),
+        );
+        peer.on_message(move |message| _ = peer.send(message));
+        peer.on_close(move |closed| fill(closed));
+    });
+    let (url, client) =
+        (format!("ws://{}", server.local_addr().unwrap()), http::Client::new(Default::default()));
+    let peer = event_loop
+        .wait(websocket::connect_with(&client, &url, &[("Sec-WebSocket-Protocol", "a, b")]))
+        .unwrap();
+    let (messages, pongs, closed) = (record.clone(), record.clone(), record.clone());
+    peer.on_message(move |message| match message {
+        Message::Text(text) => messages.push(text),
+        Message::Binary(bytes) => messages.push(bytes == pattern(3 * MIB)),
+    });
+    peer.on_pong(move |payload| pongs.push(payload.len()));
+    peer.on_close(move |outcome| {
+        closed.push(format!("{} {}", outcome.code, outcome.error.is_none()))
+    });
+    assert_eq!(peer.protocol().as_deref(), Some("b"));
+    assert!(peer.send("🌊") && peer.ping([0; 200]) && !peer.send(&pattern(3 * MIB)));
+    peer.close(4000, &"é".repeat(100));
+    assert!(!peer.send("too late"));
+    event_loop.until(|| record.len() == 4 && server_closed.is_filled());
+    assert_eq!(record.all(), ["🌊", "125", "true", "4000 true"]);
+    assert_eq!(server_closed.take().reason, "é".repeat(61));
+
+    assert!(
+        event_loop.wait(websocket::connect(url)).unwrap_err().to_string().contains("not offered")
+    );
+    server.close();
+    event_loop.finish();
+}
+
+#[test]
+fn a_bad_handshake_is_refused_on_either_side() {
+    let event_loop = TestLoop::new();
+    for (part, replacement, status) in [
+        ("Upgrade: WebSocket", "A: b", 426),
+        ("Version: 13", "Version: 8", 426),
+        ("ZQ==", "", 400),
+        ("GET", "PUT", 426),
+    ] {
+        let (mut client, req, res) =
+            Manual::new(&event_loop).ask(HANDSHAKE.replace(part, replacement));
+        assert!(websocket::accept(&req, &res).is_err());
+        assert_eq!(client.reply().status, status);
+    }
+    for (answer, cause) in [
+        ("HTTP/1.1 403 No\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", "answered 403"),
+        ("HTTP/1.1 101 OK\r\nSec-WebSocket-Accept: x\r\n\r\n", "Accept is wrong"),
+    ] {
+        let server = Scripted::new(&event_loop);
+        let (connecting, (mut peer, _)) = (websocket::connect(&server.url), server.accept());
+        peer.send(answer);
+        assert!(event_loop.wait(connecting).unwrap_err().to_string().contains(cause));
+        peer.expect_close();
+    }
+}
+
+#[test]
+fn messages_wait_for_a_listener_and_through_a_pause() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (ours, mut client, _) = open(&event_loop);
+    client.send([frame(PING, b"p"), frame(TEXT, b"1"), frame(TEXT, b"2")].concat());
+    assert_eq!(next_frame(&mut client), (PONG, b"p".to_vec()));
+    let note = record.note("message");
+    ours.on_message(move |_| (note(), ours.pause()).1);
+    for expected in [1, 2] {
+        event_loop.pass(secs(1000));
+        assert_eq!(record.len(), expected);
+        ours.resume();
+        event_loop.step();
+        client.send(frame(PONG, b""));
+    }
+}
+
+#[test]
+fn a_fault_closes_with_its_code() {
+    let announces_17_mib = [&[BINARY, 0xff][..], &(17_u64 << 20).to_be_bytes(), &[0; 4]].concat();
+    for (wire, code) in [
+        (frame(TEXT, b"\xff"), 1007_u16),
+        (vec![TEXT, 0], 1002),
+        (frame(0x83, b""), 1002),
+        (announces_17_mib, 1009),
+        (frame(TEXT, b"panic"), 1011),
+    ] {
+        let event_loop = TestLoop::with(OnPanic::Contain);
+        let (ours, mut client, closed) = open(&event_loop);
+        ours.on_message(|_| panic!("in a listener"));
+        let (kind, payload) = next_frame(client.send(wire));
+        assert_eq!((kind, &payload[..2]), (CLOSE, &code.to_be_bytes()[..]));
+        client.expect_close();
+        event_loop.pass(secs(5));
+        assert!(closed.take().error.is_some());
+    }
+}
+
+#[test]
+fn a_peer_that_vanishes_or_ignores_a_close_is_dropped() {
+    let event_loop = TestLoop::new();
+    let (_, mut client, closed) = open(&event_loop);
+    event_loop.pass(secs(30));
+    assert_eq!(next_frame(&mut client).0, PING);
+    client.send(frame(PONG, b""));
+    event_loop.pass(secs(30));
+    assert!(next_frame(&mut client).0 == PING && !closed.is_filled());
+    event_loop.pass(secs(30));
+    assert_eq!(closed.take().error.unwrap().to_string(), "the peer did not answer a ping");
+
+    let (ours, _client, closed) = open(&event_loop);
+    ours.close(1000, "");
+    event_loop.pass(secs(5));
+    assert_eq!(closed.take().code, 1006);
+
+    let (_, client, closed) = open(&event_loop);
+    drop(client);
+    event_loop.until(|| closed.is_filled());
+    assert!(closed.take().error.unwrap().to_string().contains("without a close frame"));
+}
+
+#[test]
+fn an_idle_websocket_keeps_no_buffer() {
+    let event_loop = TestLoop::new();
+    let (ours, mut client, _) = open(&event_loop);
+    ours.on_message(move |message| _ = ours.send(message));
+    let growth = growth_from_now();
+    assert!(next_frame(client.send(frame(BINARY, &pattern(8 * MIB)))).1 == pattern(8 * MIB));
+    client.received = Vec::new();
+    assert!(growth() < 512 * KIB, "{} bytes are held", growth());
+}
+
+#[test]
+fn ws_echo_serves_its_page_echoes_and_pushes_back() {
+    let (event_loop, example) = (TestLoop::new(), Example::start("ws_echo", &[]));
+    let mut client = Peer::connect(&event_loop, example.address);
+    assert!(client.get("/").text().contains("new WebSocket"));
+    client.send([HANDSHAKE.as_bytes(), &frame(TEXT, b"with the handshake")].concat()).head();
+    assert_eq!(next_frame(&mut client), (TEXT, b"with the handshake".to_vec()));
+    assert!(client.flood(&frame(BINARY, &pattern(100 * KIB))) < 48 * MIB);
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn any_fragments_in_any_split_give_the_same_messages(
+        messages in prop::collection::vec(prop::collection::vec(prop_oneof![0..130_usize, 65_530..65_540_usize], 1..4), 1..5),
+        pieces in 1..200_usize,
+    ) {
+        // Two at once, since they share tungstenite's contexts.
+        let event_loop = TestLoop::new();
+        let mut both = [open(&event_loop), open(&event_loop)];
+        let mut wire = Vec::new();
+        for fragments in &messages {
+            let mut rest = &pattern(fragments.iter().sum())[..];
+            for (position, length) in fragments.iter().enumerate() {
+                let first_byte = if position == 0 { 0x02 } else { 0 } | if position + 1 == fragments.len() { 0x80 } else { 0 };
+                wire.extend([frame(first_byte, rest.split_off(..*length).unwrap()), frame(PONG, b"")].concat());
+            }
+        }
+        both.iter().for_each(|&(ours, ..)| ours.on_message(move |message| _ = ours.send(message)));
+        for piece in wire.chunks(wire.len().div_ceil(pieces)) {
+            both.iter_mut().for_each(|(_, client, _)| _ = client.send(piece));
+            event_loop.step();
+        }
+        for (_, client, _) in &mut both {
+            for fragments in &messages {
+                prop_assert!(next_frame(client) == (BINARY, pattern(fragments.iter().sum())));
+            }
+        }
+    }
+}
