@@ -82,9 +82,11 @@ fn main() -> std::process::ExitCode {
     support::serve("127.0.0.1:8000", |address| {
         let upstream =
             std::env::args().nth(2).unwrap_or_else(|| "http://127.0.0.1:8001".to_owned());
-        if !upstream.starts_with("http://") && !upstream.starts_with("https://") {
+        // With a path of its own, a client's `..` could climb out of it.
+        let host = upstream.strip_prefix("http://").or(upstream.strip_prefix("https://"));
+        if host.is_none_or(|host| host.trim_end_matches('/').contains(['/', '?', '#'])) {
             return Err(io::Error::other(format!(
-                "the upstream must begin with http:// or https://, unlike {upstream:?}"
+                "the upstream must be like http://HOST:PORT, and {upstream:?} is not"
             )));
         }
         // Redirects and compression are the real client's business.

@@ -1,10 +1,11 @@
-// The same servers in Node. Usage: node node.mjs MODE ADDR
+// The same servers in Node. Usage: node node.mjs MODE ADDR [UPSTREAM]
 import http from 'node:http';
 import net from 'node:net';
 import process from 'node:process';
 import { setTimeout } from 'node:timers';
+import { WebSocketServer } from 'ws';
 
-const [mode, address] = process.argv.slice(2);
+const [mode, address, upstream] = process.argv.slice(2);
 const ignore = () => {};
 
 /** @param {http.ServerResponse} res */
@@ -25,12 +26,29 @@ function chat() {
   });
 }
 
+/** @param {http.ServerResponse} res */
+async function relay(res) {
+  const body = await (await globalThis.fetch(upstream)).arrayBuffer();
+  res.setHeader('Content-Type', 'application/json').end(new Uint8Array(body));
+}
+
+/** @returns {net.Server} */
+function wsEcho() {
+  const server = http.createServer((_req, res) => hello(res));
+  new WebSocketServer({ server }).on('connection', (peer) => {
+    peer.on('error', ignore).on('message', (data, binary) => peer.send(data, { binary }));
+  });
+  return server;
+}
+
 /** @type {Record<string, () => net.Server>} */
 const servers = {
   http: () => http.createServer({ keepAliveTimeout: 120000 }, (_req, res) => hello(res)),
   delayed: () => http.createServer((_req, res) => setTimeout(hello, 3000, res)),
   echo: () => net.createServer({ noDelay: true }, (socket) => socket.on('error', ignore).pipe(socket)),
   chat,
+  upstream: () => http.createServer((_req, res) => relay(res)),
+  ws: wsEcho,
 };
 
 const [host, port] = address.split(':');

@@ -2,11 +2,13 @@
 
     python3 benches/tools/compare.py [WORKLOAD ...]
 
-It needs Linux, two quiet cores, a C compiler, Node, and Debian's libuv1-dev and nginx-light.
+It needs Linux, two quiet cores, a C compiler, Node, and from Debian
+libuv1-dev, nginx-light, openssl and wrk.
 """
 
 import contextlib
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -38,6 +40,8 @@ class Workload:
     unit: str = "µs"
     # Memory is measured in a new process each time, and so with fewer rounds.
     fresh: bool = False
+    # What follows the address on the command line, ours and the peers'.
+    arguments: str = ""
 
 
 def drive(server: Server, load: str, warm: float, seconds: float) -> tuple[float, int]:
@@ -52,7 +56,7 @@ def drive(server: Server, load: str, warm: float, seconds: float) -> tuple[float
         tool.stdout.readline()  # "stop"
         spent = server.cpu_seconds() - before
         operations = json.loads(tool.stdout.readline())["ops"]
-        time.sleep(1 if mode == "idle" else 0)
+        time.sleep(1 if mode.endswith("idle") else 0)
         memory = server.memory()
     if tool.returncode:
         sys.exit(f"the load tool refused a reply in: {load}")
@@ -61,6 +65,20 @@ def drive(server: Server, load: str, warm: float, seconds: float) -> tuple[float
 
 def cpu_under(load: str) -> Measure:
     return lambda server: drive(server, load, 0.2, ROUND_SECONDS)[0]
+
+
+def cpu_under_wrk(scheme: str) -> Measure:
+    """For TLS and for replies that the load tool does not know. wrk checks only the status."""
+
+    def measure(server: Server) -> float:
+        before, url = server.cpu_seconds(), f"{scheme}://127.0.0.1:{server.port}/"
+        command = on_core(LOAD_CORE, ["wrk", "-t1", "-c64", "-d1s", "--timeout", "10s", url])
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        done = re.search(r"(\d+) requests in", report)
+        assert done and "Non-2xx" not in report and "Socket errors" not in report, report
+        return (server.cpu_seconds() - before) / int(done[1]) * 1e6
+
+    return measure
 
 
 def bytes_per_connection(load: str) -> Measure:
@@ -97,24 +115,41 @@ WORKLOADS = {
     "delayed": Workload(
         "delayed_db", ["node delayed", "hyper delayed"], peak_while_delayed, "MiB", True
     ),
+    "upstream": Workload(
+        "upstream", ["node upstream"], cpu_under_wrk("http"), arguments="|http://{upstream}"
+    ),
+    "proxy": Workload(
+        "proxy", ["nginx proxy.conf"], cpu_under("http 128 1"), arguments="|http://{upstream}"
+    ),
+    "https": Workload("https", ["hyper https"], cpu_under_wrk("https"), arguments="|identity.pem"),
+    "ws-echo": Workload("ws_echo", ["node ws"], cpu_under("ws 128 1")),
+    "ws-idle-memory": Workload(
+        "ws_echo", ["node ws"], bytes_per_connection("ws-idle 10000 1"), "B", True
+    ),
 }
 
 
-def peer_command(peer: str) -> str:
+def peer_command(peer: str, arguments: str) -> str:
     program, mode = peer.split()
     if program == "nginx":
         return f"nginx|-e|stderr|-p|.|-c|{mode}"
-    return f"{PROGRAMS[program]}|{mode}|{{addr}}"
+    return f"{PROGRAMS[program]}|{mode}|{{addr}}{arguments}"
 
 
 def compare(workload: Workload) -> dict[str, list[float]]:
     """The contenders take turns, so that a noisy moment on the machine falls on them all."""
-    commands = {"tidewheel": f"{EXAMPLES}/{workload.example}|{{addr}}"}
-    commands |= {peer: peer_command(peer) for peer in workload.peers}
+    commands = {"tidewheel": f"{EXAMPLES}/{workload.example}|{{addr}}{workload.arguments}"}
+    commands |= {peer: peer_command(peer, workload.arguments) for peer in workload.peers}
     costs: dict[str, list[float]] = {name: [] for name in commands}
     for _ in range(3 if workload.fresh else 1):
         with contextlib.ExitStack() as stack:
-            servers = {name: stack.enter_context(running(line)) for name, line in commands.items()}
+            # What a proxy talks to shares the load tool's core, and is not counted.
+            origin = stack.enter_context(running(f"{EXAMPLES}/hello|{{addr}}", LOAD_CORE))
+            upstream = f"127.0.0.1:{origin.port}"
+            servers = {
+                name: stack.enter_context(running(line, upstream=upstream))
+                for name, line in commands.items()
+            }
             for turn in range(1 if workload.fresh else ROUNDS):
                 for name in list(servers)[:: -1 if turn % 2 else 1]:
                     costs[name].append(workload.measure(servers[name]))
@@ -124,6 +159,7 @@ def compare(workload: Workload) -> dict[str, list[float]]:
 def build_peers() -> None:
     manifest = ["--manifest-path", f"{PEERS}/Cargo.toml", "--target-dir", str(BUILT)]
     subprocess.run(["cargo", "build", "--quiet", "--release", *manifest], check=True)
+    subprocess.run(["npm", "install", "--silent", "--prefix", str(PEERS)], check=True)
     for source, *libraries in ["../tools/load"], ["floor"], ["libuv", "-luv"]:
         output = BUILT / source.split("/")[-1]
         compile_c = ["cc", "-O3", "-flto", "-o", str(output), f"{PEERS}/{source}.c", *libraries]

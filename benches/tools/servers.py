@@ -13,6 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "target/release/examples"
+MAKE_IDENTITY = (
+    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    " -keyout identity.pem -out identity.pem"
+)
 SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 
@@ -59,6 +63,7 @@ def running(command: str, core: int = SERVER_CORE, **values: str) -> Iterator[Se
     with tempfile.TemporaryDirectory() as folder:
         for conf in (ROOT / "benches/peers").glob("*.conf"):
             (Path(folder) / conf.name).write_text(fill(conf.read_text()))
+        subprocess.run(MAKE_IDENTITY.split(), cwd=folder, check=True, capture_output=True)
         words = on_core(core, [fill(word) for word in command.split("|")])
         quiet = {**os.environ, "RUST_LOG": "warn"}
         with subprocess.Popen(words, cwd=folder, env=quiet, stdout=subprocess.DEVNULL) as process:

@@ -281,6 +281,11 @@ impl Connection {
                 self.socket.unshift(unused);
                 last.dismantle();
             }
+            // The client has said that it is done, and sent nothing that a stray line could follow.
+            _ if unused.is_empty() && last.head.is_last_word() => {
+                self.close();
+                self.socket.destroy_soon();
+            }
             _ => self.close(),
         }
     }

@@ -12,17 +12,11 @@ use socket2::{Domain, SockRef, Type};
 use super::{Address, ToAddress, lookup};
 use crate::error::explain;
 use crate::event_loop::callback_list::CallbackList;
+use crate::stream::read_buffer::ReadBuffer;
 use crate::{Promise, Readiness, Resolver, TimeSlice, Watch, Watcher, promise};
-
-/// No datagram is larger, so none is cut short.
-const MAX_DATAGRAM_BYTES: usize = 64 * 1024;
 
 /// Datagrams that may wait for room in the system's buffer. More would be stale when they left.
 const MAX_QUEUED_DATAGRAMS: usize = 1024;
-
-thread_local! {
-    static RECEIVE_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
 
 /// A handle to a UDP socket, which keeps the loop alive until it is closed.
 ///
@@ -47,7 +41,9 @@ struct Udp {
     socket: RefCell<Option<mio::net::UdpSocket>>,
     listeners: MessageListeners,
     queue: RefCell<VecDeque<Queued>>,
-    /// Those who wait for the close. If there are any, it comes when the queue is empty.
+    /// Datagrams that wait for a look-up.
+    lookups: Cell<usize>,
+    /// Those who wait for the close. If there are any, it comes when all has been sent.
     closing: RefCell<Vec<Resolver<()>>>,
 }
 
@@ -72,6 +68,7 @@ impl UdpSocket {
             socket: RefCell::default(),
             listeners: CallbackList::default(),
             queue: RefCell::default(),
+            lookups: Cell::new(0),
             closing: RefCell::default(),
         });
         let (watcher, mut socket) =
@@ -100,19 +97,25 @@ impl UdpSocket {
         message: impl AsRef<[u8]>,
         address: impl ToAddress,
     ) -> Promise<io::Result<()>> {
-        let (message, socket) = (message.as_ref(), *self);
-        match (self.0.get::<Udp>(), address.to_address()) {
-            (None, _) => Promise::resolved(Err(closed())),
-            (Some(_), Ok(Address::Name(host, port))) => {
-                let (message, ipv6) =
-                    (message.to_vec(), self.local_addr().is_some_and(|local| local.is_ipv6()));
+        let message = message.as_ref();
+        let Some(udp) = self.0.get::<Udp>().filter(|udp| udp.closing.borrow().is_empty()) else {
+            return Promise::resolved(Err(closed()));
+        };
+        match address.to_address() {
+            Ok(Address::Name(host, port)) => {
+                let (watcher, message) = (self.0, message.to_vec());
+                let ipv6 = self.local_addr().is_some_and(|local| local.is_ipv6());
+                udp.lookups.update(|count| count + 1);
                 crate::spawn(async move {
-                    let ips = lookup(&host).await?;
+                    let found = lookup(&host).await;
+                    udp.lookups.update(|count| count - 1);
+                    watcher.run_again();
+                    let ips = found?;
                     let ip = ips.iter().find(|ip| ip.is_ipv6() == ipv6).unwrap_or(&ips[0]);
-                    socket.send_to(message, (*ip, port)).await
+                    udp.send(&message, (*ip, port).into()).await
                 })
             }
-            (Some(udp), address) => match address.and_then(|address| address.to_local()) {
+            address => match address.and_then(|address| address.to_local()) {
                 Ok(target) => udp.send(message, target),
                 Err(error) => Promise::resolved(Err(error)),
             },
@@ -218,9 +221,6 @@ impl Udp {
 
     fn send(&self, message: &[u8], target: SocketAddr) -> Promise<io::Result<()>> {
         let mut queue = self.queue.borrow_mut();
-        if !self.closing.borrow().is_empty() {
-            return Promise::resolved(Err(closed()));
-        }
         if queue.len() >= MAX_QUEUED_DATAGRAMS {
             let message =
                 format!("{MAX_QUEUED_DATAGRAMS} datagrams are already waiting to be sent");
@@ -292,13 +292,13 @@ impl Watch for Udp {
 
     fn on_run_again(&self, watcher: Watcher) {
         self.send_queued();
-        let mut buffer = RECEIVE_BUFFER.take();
-        buffer.resize(MAX_DATAGRAM_BYTES, 0);
-        if self.receive(&mut buffer) {
+        if ReadBuffer::with_shared(|buffer| self.receive(buffer)) {
             watcher.run_again();
         }
-        RECEIVE_BUFFER.set(buffer);
-        if !self.closing.borrow().is_empty() && self.queue.borrow().is_empty() {
+        if !self.closing.borrow().is_empty()
+            && self.queue.borrow().is_empty()
+            && self.lookups.get() == 0
+        {
             watcher.close();
         }
     }

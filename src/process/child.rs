@@ -39,11 +39,8 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
             (process.id(), process.stdin.take(), process.stdout.take(), process.stderr.take());
         state.id = id;
         state.stdin = stdin.map(pipes::to_child).transpose()?;
-        state.stdout = stdout.map(pipes::from_child).transpose()?;
-        state.stderr = stderr.map(pipes::from_child).transpose()?;
-        for output in state.outputs() {
-            output.on_close(move |_| child.0.run_again());
-        }
+        state.stdout = stdout.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
+        state.stderr = stderr.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
         Ok(child)
     });
     started.map_err(|error| {

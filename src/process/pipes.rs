@@ -1,23 +1,29 @@
 //! The two ends of a pipe to a child, as transports.
 
 use std::io::{self, IoSlice, Read, Write};
+use std::rc::Rc;
 
 use mio::Interest;
 use mio::unix::pipe::{Receiver, Sender};
 
 use crate::Watcher;
-use crate::stream::{Direction, Limits, Socket, Transport};
+use crate::stream::{Direction, Limits, Settings, Socket, Transport};
 
 enum Pipe {
     From(Receiver),
     To(Sender),
 }
 
+/// `child` is run again when the socket has closed.
 #[track_caller]
-pub(super) fn from_child(pipe: impl Into<Receiver>) -> io::Result<Socket> {
+pub(super) fn from_child(pipe: impl Into<Receiver>, child: Watcher) -> io::Result<Socket> {
     let pipe = pipe.into();
     pipe.set_nonblocking(true)?;
-    Ok(Socket::new(Pipe::From(pipe)))
+    let settings = Settings {
+        limits: Limits::default(),
+        report_close: Some(Rc::new(move |_| child.run_again())),
+    };
+    Ok(Socket::with_settings(Box::new(Pipe::From(pipe)), Rc::new(settings)))
 }
 
 #[track_caller]

@@ -75,7 +75,7 @@ impl Listener for Shared {
         match event {
             Event::Data(data) => {
                 state.unread.extend(data);
-                self.socket.pause();
+                self.socket.pause_until_failure();
             }
             Event::End => state.ended = true,
             Event::Drain => state.full = false,

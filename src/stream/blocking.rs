@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::read_buffer::ReadBuffer;
 use super::{Direction, Transport};
 use crate::error::explain;
 use crate::{BlockingPool, Watcher};
@@ -27,9 +28,9 @@ pub(crate) enum Device {
 
 struct Cargo {
     device: Device,
-    buffer: Vec<u8>,
-    /// The part of a reader's buffer that has yet to be handed on.
-    unread: std::ops::Range<usize>,
+    buffer: ReadBuffer,
+    /// The part of the buffer that has yet to be passed on.
+    pending: std::ops::Range<usize>,
     at_end: bool,
 }
 
@@ -52,7 +53,8 @@ impl Blocking {
     pub fn new(device: Device, name: String, pool: &BlockingPool) -> Self {
         let direction =
             if matches!(device, Device::Reader(_)) { Direction::In } else { Direction::Out };
-        let cargo = Cargo { device, buffer: Vec::new(), unread: 0..0, at_end: false };
+        let cargo =
+            Cargo { device, buffer: ReadBuffer::new(TRIP_BYTES), pending: 0..0, at_end: false };
         Self {
             pool: pool.clone(),
             name: name.into(),
@@ -93,13 +95,12 @@ impl Cargo {
     fn do_the_work(&mut self) -> io::Result<()> {
         match &mut self.device {
             Device::Reader(reader) => {
-                self.buffer.resize(TRIP_BYTES, 0);
-                self.unread = 0..patiently(|| reader.read(&mut self.buffer))?;
-                self.at_end = self.unread.is_empty();
+                self.pending = 0..patiently(|| reader.read(&mut self.buffer))?;
+                self.at_end = self.pending.is_empty();
                 Ok(())
             }
             Device::Writer(writer) => {
-                let mut rest = &self.buffer[..];
+                let mut rest = &self.buffer[self.pending.clone()];
                 while !rest.is_empty() {
                     match patiently(|| writer.write(rest))? {
                         0 => return Err(ErrorKind::WriteZero.into()),
@@ -142,12 +143,12 @@ impl Transport for Blocking {
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut cargo = self.take_cargo()?;
-        if cargo.unread.is_empty() && !cargo.at_end {
+        if cargo.pending.is_empty() && !cargo.at_end {
             self.send_off(cargo);
             return Err(ErrorKind::WouldBlock.into());
         }
-        let count = (&cargo.buffer[cargo.unread.clone()]).read(buffer)?;
-        cargo.unread.start += count;
+        let count = (&cargo.buffer[cargo.pending.clone()]).read(buffer)?;
+        cargo.pending.start += count;
         self.put_back(cargo);
         Ok(count)
     }
@@ -160,13 +161,8 @@ impl Transport for Blocking {
             ));
         }
         let mut cargo = self.take_cargo()?;
-        cargo.buffer.clear();
-        for part in parts {
-            cargo
-                .buffer
-                .extend_from_slice(&part[..part.len().min(TRIP_BYTES - cargo.buffer.len())]);
-        }
-        let count = cargo.buffer.len();
+        let count = (&mut cargo.buffer[..]).write_vectored(parts)?;
+        cargo.pending = 0..count;
         self.send_off(cargo);
         Ok(count)
     }

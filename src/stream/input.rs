@@ -4,7 +4,6 @@
 //! the bytes to its listeners. If more may be waiting it is served again in the next turn, so a
 //! flood from one peer cannot keep the others waiting. Only a read of zero bytes is the end.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
@@ -12,20 +11,13 @@ use super::driver::{Link, State, Stream};
 use super::endpoint::Pause;
 use super::lines::first_line_length;
 use super::output::Ending;
+use super::read_buffer::ReadBuffer;
 use super::{Event, Events};
 use crate::{Readiness, TimeSlice};
-
-/// Twice the usual largest message, so that reading one such comes up short and proves the
-/// socket drained.
-const READ_BYTES: usize = 128 * 1024;
 
 /// Stashed bytes are offered this many at a time, which bounds the copying when a protocol takes
 /// one message and puts the rest back.
 const STASH_PIECE_BYTES: usize = 16 * 1024;
-
-thread_local! {
-    static READ_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
 
 #[derive(Default)]
 pub(super) struct Input {
@@ -42,6 +34,8 @@ pub(super) struct Input {
     more_than_data: bool,
     pub made_progress: bool,
     pub pause: Pause,
+    /// A failure overrides the pause, so that what had arrived is not lost with the socket.
+    pub wants_last_words: bool,
     /// The end has arrived, though it may lie behind bytes that are yet to be read.
     pub peer_finished: bool,
     pub ended: bool,
@@ -96,7 +90,8 @@ impl State {
         if input.ended || !matches!(self.link, Link::Open(_)) {
             None
         } else if wanted.has(Events::DATA) {
-            (!input.pause.is_on()).then_some(Appetite::Deliver)
+            let last_words = input.wants_last_words && self.error.is_some();
+            (!input.pause.is_on() || last_words).then_some(Appetite::Deliver)
         } else if matches!(self.output.ending, Ending::Asked | Ending::Done)
             || (wanted.has(Events::END) && !input.pause.is_on())
         {
@@ -126,18 +121,18 @@ impl State {
 
 impl Stream {
     pub fn read_once(&self) {
-        let mut state = self.state.borrow_mut();
-        let Some(appetite) =
-            state.appetite(self.listeners.wanted()).filter(|_| state.input.has_some())
-        else {
-            return;
-        };
-
-        let mut buffer = READ_BUFFER.take();
-        if buffer.is_empty() {
-            buffer = vec![0; READ_BYTES];
+        let state = self.state.borrow();
+        if let Some(appetite) = state.appetite(self.listeners.wanted())
+            && state.input.has_some()
+        {
+            drop(state);
+            ReadBuffer::with_shared(|buffer| self.read_into(buffer, appetite));
         }
-        let room = if appetite == Appetite::Probe { 1 } else { READ_BYTES };
+    }
+
+    fn read_into(&self, buffer: &mut [u8], appetite: Appetite) {
+        let mut state = self.state.borrow_mut();
+        let room = if appetite == Appetite::Probe { 1 } else { buffer.len() };
         match (state.read(&mut buffer[..room]), appetite) {
             (Ok(0), _) => {
                 drop(state);
@@ -155,7 +150,6 @@ impl Stream {
                 _ => state.close(Some(error)),
             },
         }
-        READ_BUFFER.set(buffer);
     }
 
     fn deliver(&self, mut bytes: &[u8]) {

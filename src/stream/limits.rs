@@ -54,6 +54,6 @@ impl Default for Limits {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub limits: Limits,
-    /// Tells the server of a close. It is not a listener, so that the user cannot remove it.
+    /// Tells the socket's owner of a close. It is not a listener, so that the user cannot remove it.
     pub report_close: Option<Rc<dyn Fn(Socket)>>,
 }

@@ -20,6 +20,7 @@ pub(crate) mod listeners;
 mod output;
 pub(crate) mod pipe;
 pub(crate) mod pool;
+pub(crate) mod read_buffer;
 mod socket;
 pub(crate) mod text;
 mod transport;

@@ -44,6 +44,13 @@ impl Socket {
         self.change(|state| state.input.stash(0, data));
     }
 
+    /// [`pause`](Self::pause) for a listener that can buffer. A reset closes even a paused socket;
+    /// after this, the bytes that had arrived before it are delivered first.
+    pub fn pause_until_failure(&self) {
+        self.pause();
+        self.with_state(|state| state.input.wants_last_words = true);
+    }
+
     /// Whether the peer has finished sending. Even a paused socket knows, if the end has arrived.
     pub fn peer_has_finished(&self) -> bool {
         self.with_state(|state| state.input.peer_finished || state.input.ended).unwrap_or(true)
@@ -183,6 +190,15 @@ impl Socket {
         listen(self, Events::TIMEOUT, move |_| listener());
     }
 
+    /// Sends every queued byte and closes, without waiting for the peer's end. That is quicker than
+    /// [`end`](Self::end), but if the peer sends anything more, the reset can destroy those bytes.
+    pub fn destroy_soon(&self) {
+        self.change(|state| {
+            state.input.ended = true;
+            state.end();
+        });
+    }
+
     /// Closes the socket now. Queued bytes that the system will not take at once are lost.
     pub fn destroy(&self) {
         self.with_state(|state| state.destroy(None));
@@ -319,7 +335,10 @@ impl Source for Socket {
     }
 
     fn resume(&self) {
-        self.change(|state| state.input.pause = state.input.pause.with_user(false));
+        self.change(|state| {
+            state.input.pause = state.input.pause.with_user(false);
+            state.input.wants_last_words = false;
+        });
     }
 
     fn set_held(&self, held: bool) {

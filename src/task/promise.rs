@@ -86,7 +86,7 @@ impl<T: 'static> Promise<T> {
         Subscription(self)
     }
 
-    /// Arranges for `cancel` to run if the promise is dropped while nothing observes it.
+    /// Arranges for `cancel` to run if the promise is dropped without its value having been taken.
     pub fn cancel_on_drop(mut self, cancel: impl FnOnce() + 'static) -> Self {
         let earlier = self.cancel.take();
         self.cancel = Some(Box::new(move || {
@@ -114,8 +114,8 @@ impl<T> Future for Promise<T> {
 
 impl<T> Drop for Promise<T> {
     fn drop(&mut self) {
-        let waiting = matches!(*self.slot.borrow(), Slot::Unobserved | Slot::Awaited(_));
-        if waiting {
+        let observed = matches!(*self.slot.borrow(), Slot::Callback(..) | Slot::Finished);
+        if !observed {
             // First, so that a resolver dropped by `cancel` wakes nobody.
             self.slot.replace(Slot::Finished);
             if let Some(cancel) = self.cancel.take() {

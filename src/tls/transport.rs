@@ -3,19 +3,12 @@
 //! rustls does no I/O, but it does buffer, in both directions, and what it holds raises no event.
 //! So a read is "drained" only when rustls is too, and `flush` says when it has nothing to send.
 
-use std::cell::Cell;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::SocketAddr;
 
 use crate::Watcher;
 use crate::stream::Transport;
-
-/// rustls would read 4 KiB per system call, so it is fed from a larger buffer that all sessions share.
-const READ_BYTES: usize = 64 * 1024;
-
-thread_local! {
-    static CIPHERTEXT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
+use crate::stream::read_buffer::ReadBuffer;
 
 pub(super) struct Tls {
     inner: Box<dyn Transport>,
@@ -52,13 +45,15 @@ impl Tls {
         }
         let outcome = self.read(&mut []);
         let _ = self.flush(); // Our answer, or the alert that tells the peer what went wrong.
+        let may_go_on = |error: &io::Error| {
+            matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock)
+        };
         match outcome {
-            Err(error) if error.kind() != ErrorKind::Interrupted => Err(error),
-            _ if !self.session.is_handshaking() => Ok(()),
-            Err(interrupted) => Err(interrupted),
-            Ok(_) => {
+            Err(error) if !may_go_on(&error) || self.session.is_handshaking() => Err(error),
+            Ok(_) if self.session.is_handshaking() => {
                 Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection"))
             }
+            _ => Ok(()),
         }
     }
 
@@ -73,9 +68,10 @@ impl Tls {
                     Err(_nothing_waiting) => {}
                 }
             }
+            // `wants_read` is false while plaintext waits, which there may be room to collect.
             if ended
                 || ciphertext.is_empty()
-                || !self.session.wants_read() && filled == plaintext.len()
+                || (!self.session.wants_read() && filled == plaintext.len())
             {
                 break;
             }
@@ -125,12 +121,10 @@ impl Transport for Tls {
         self.drained = false;
         let unfed = std::mem::take(&mut self.unfed);
         let mut decrypted = self.decrypt(&unfed, plaintext);
-        if decrypted == Some(0) && self.failure.is_none() {
-            let mut ciphertext = CIPHERTEXT.take();
-            ciphertext.resize(READ_BYTES, 0);
-            let read = self.read_and_decrypt(&mut ciphertext, plaintext);
-            CIPHERTEXT.set(ciphertext);
-            decrypted = read?;
+        if decrypted == Some(0) && self.failure.is_none() && self.unfed.is_empty() {
+            // Left to itself, rustls would read only 4 KiB per system call.
+            decrypted =
+                ReadBuffer::with_shared(|ciphertext| self.read_and_decrypt(ciphertext, plaintext))?;
         }
         match decrypted {
             None => Ok(0),

@@ -1,6 +1,8 @@
 //! The HTTP exchange that opens a WebSocket (RFC 6455, 4).
 
+use std::cell::Cell;
 use std::io;
+use std::rc::Rc;
 
 use tungstenite::handshake::client::generate_key;
 use tungstenite::handshake::derive_accept_key;
@@ -10,6 +12,7 @@ use super::WebSocket;
 use super::session::Session;
 use crate::Promise;
 use crate::http::{Client, ClientResponse, Request, Response};
+use crate::net::Socket;
 
 /// Turns a request into a WebSocket. Fields already set on `res`, such as the chosen
 /// `Sec-WebSocket-Protocol`, go out with the answer.
@@ -76,7 +79,12 @@ pub fn connect_with(
             offered.extend(value.split(',').map(|protocol| protocol.trim().to_owned()));
         }
     }
-    request.send([]).map(move |response| check_answer(&response?, &key, &offered))
+    let opened = Rc::new(Cell::new(None));
+    let unclaimed = Rc::clone(&opened);
+    let open = move |response: io::Result<ClientResponse>| {
+        check_answer(&response?, &key, &offered).inspect(|peer| opened.set(Some(peer.socket())))
+    };
+    request.send([]).map(open).cancel_on_drop(move || _ = unclaimed.get().inspect(Socket::destroy))
 }
 
 fn check_answer(response: &ClientResponse, key: &str, offered: &[String]) -> io::Result<WebSocket> {

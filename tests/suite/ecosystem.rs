@@ -125,3 +125,17 @@ fn async_code_sees_a_reset_and_a_drop_ends_the_socket() {
     drop(second.into_async());
     assert_eq!(waiting.rest(), b"bye");
 }
+
+#[test]
+fn async_code_reads_all_that_came_before_a_reset() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    let (mut socket, mut buffer) = (socket.into_async(), [0; 9]);
+    peer.send("one").expect_silence();
+    peer.send("two");
+    peer.reset();
+    event_loop.finish();
+    let read = event_loop
+        .block_on(poll_fn(|context| Pin::new(&mut socket).poll_read(context, &mut buffer)));
+    assert_eq!(&buffer[..read.unwrap().unwrap()], b"onetwo");
+}

@@ -67,6 +67,7 @@ fn exit_and_close_are_separate_events() {
     )
     .unwrap();
     let (line, exit, close) = (record.note("line"), record.note("exit"), record.note("close"));
+    child.stdout().unwrap().remove_listeners(); // The child does not depend on one.
     child.stdout().unwrap().on_line(move |_| line());
     child.on_exit(move |_| exit());
     child.on_close(move |_| close());

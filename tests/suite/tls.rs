@@ -254,3 +254,28 @@ fn pem_files_load_as_people_save_them_or_say_what_is_wrong() {
         "Hello world!"
     );
 }
+
+#[test]
+fn a_handshake_finishes_with_a_large_certificate_and_no_tickets() {
+    let event_loop = TestLoop::new();
+    for name_count in [150, 200, 400, 900] {
+        let names: Vec<_> = (0..name_count)
+            .map(|n| format!("host-{n:04}.example.test"))
+            .chain(["127.0.0.1".into()])
+            .collect();
+        let made = rcgen::generate_simple_self_signed(names).unwrap();
+        let key =
+            rustls::pki_types::PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
+        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(
+            rustls::crypto::aws_lc_rs::default_provider(),
+        ));
+        let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let mut config = builder.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
+        config.send_tls13_tickets = 0;
+        let record = record_events(tls::connect(
+            echo_server(&config.into()).local_addr().unwrap(),
+            &ClientConfig::trusting(made.cert.pem()).unwrap(),
+        ));
+        event_loop.until(|| record.has("connect"));
+    }
+}

@@ -224,3 +224,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_connection_that_nobody_takes_is_closed() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let accepted = record.note("accepted");
+    let server = serve(move |req, res| _ = websocket::accept(&req, &res).inspect(|_| accepted()));
+    let connecting = websocket::connect(crate::client::url_of(server));
+    event_loop.until(|| record.has("accepted"));
+    event_loop.settle();
+    drop(connecting);
+    event_loop.until(|| server.connections() == 0);
+}

@@ -60,6 +60,7 @@ enum Decoder {
 #[derive(Default)]
 struct Arrived {
     bytes: VecDeque<u8>,
+    any_came: bool,
     complete: bool,
 }
 
@@ -97,7 +98,7 @@ impl Body {
             self.deliver(piece);
             self.adjust_flow();
         } else {
-            self.waiting.borrow_mut().arrived().bytes.extend(piece);
+            self.waiting.borrow_mut().arrived().add(piece);
             self.pump();
         }
     }
@@ -159,7 +160,7 @@ impl Body {
             && self.flowing.replace(flowing) != flowing
         {
             socket.set_timeout_exactly(if flowing { self.progress_timeout } else { Duration::MAX });
-            if flowing { socket.reref().resume() } else { socket.unref().pause() }
+            if flowing { socket.reref().resume() } else { socket.unref().pause_until_failure() }
         }
     }
 
@@ -232,11 +233,22 @@ impl Decoder {
                 piece.resize(arrived.bytes.len().min(PIECE_BYTES), 0);
                 arrived.read(piece)
             }
+            // No bytes at all are an empty body, whatever it claims to be.
+            Self::Gzip(decoder) if decoder.get_ref().complete && !decoder.get_ref().any_came => {
+                Ok(0)
+            }
             Self::Gzip(decoder) => {
                 piece.resize(PIECE_BYTES, 0);
                 decoder.read(piece)
             }
         }
+    }
+}
+
+impl Arrived {
+    fn add(&mut self, piece: &[u8]) {
+        self.any_came |= !piece.is_empty();
+        self.bytes.extend(piece);
     }
 }
 

@@ -60,7 +60,8 @@ pub(super) enum Upload {
     NotBegun,
     Streaming,
     Ended,
-    /// Its listeners have been told that it is over, or are about to be.
+    /// It is over, and its listeners are about to be told.
+    Closing,
     Over,
 }
 
@@ -127,11 +128,13 @@ impl Call {
                     .map(|frame| frame.write_to(socket, piece));
                 let has_room = sent.map_err(|misuse| self.fail_for(misuse)).unwrap_or(false);
                 if last {
+                    let call = Rc::clone(self);
+                    socket.on_flushed(move || call.close_upload(None));
                     socket.listener::<Transfer>().inspect(|transfer| transfer.release_if_done());
                 }
                 return has_room;
             }
-            (Upload::Ended | Upload::Over, _) => {}
+            (Upload::Ended | Upload::Closing | Upload::Over, _) => {}
         }
         false
     }
@@ -140,6 +143,7 @@ impl Call {
         self.upload.set(Upload::Ended);
         self.plan.borrow_mut().whole_body = Some(body);
         self.start_transfer(true);
+        self.close_upload(None); // The body is ours now, however often it has to be sent.
     }
 
     /// Whether sending it twice would do no harm (RFC 9110, 9.2.2), and is possible.
@@ -224,17 +228,25 @@ impl Call {
 
     /// Tells those who write the body that it has been sent, or with `error`, that it will not be.
     pub fn close_upload(self: &Rc<Self>, error: Option<io::Error>) {
-        if self.upload.replace(Upload::Over) != Upload::Over
-            && self.listeners.wanted() != Events::default()
-        {
-            let call = Rc::clone(self);
-            try_queue_microtask(Callback::new(move || {
-                if error.is_none() {
-                    call.listeners.emit(Event::Flushed);
-                }
-                call.listeners.emit(Event::Close(error.as_ref()));
-            }));
+        if self.upload_is_over() {
+            return;
         }
+        if self.listeners.wanted() == Events::default() {
+            return self.upload.set(Upload::Over);
+        }
+        self.upload.set(Upload::Closing);
+        let call = Rc::clone(self);
+        try_queue_microtask(Callback::new(move || {
+            call.upload.set(Upload::Over);
+            if error.is_none() {
+                call.listeners.emit(Event::Flushed);
+            }
+            call.listeners.emit(Event::Close(error.as_ref()));
+        }));
+    }
+
+    pub fn upload_is_over(&self) -> bool {
+        matches!(self.upload.get(), Upload::Closing | Upload::Over)
     }
 }
 

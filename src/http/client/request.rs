@@ -57,7 +57,7 @@ impl ClientRequest {
                 let set = call.plan.borrow_mut().writer.set_field(name, value);
                 set.unwrap_or_else(|misuse| call.fail_for(misuse));
             }
-            Some(call) if call.upload.get() != Upload::Over => {
+            Some(call) if call.socket.get().is_some() => {
                 log::warn!("the request's head has been sent, so {name} is ignored")
             }
             _ => {}
@@ -109,7 +109,8 @@ impl ClientRequest {
         }
     }
 
-    /// Calls `listener` whenever the queue has emptied after a write returned false.
+    /// Calls `listener` whenever the queue has emptied after a write returned false. The listener
+    /// holds a clone of the request, so to give up, call [`cancel`](Self::cancel).
     #[track_caller]
     pub fn on_drain(&self, mut listener: impl FnMut(&Self) + 'static) {
         let request = self.clone();
@@ -150,11 +151,7 @@ impl Endpoint for ClientRequest {
 
     /// A response that came without waiting for the request's end is left alone.
     fn abort(&self, error: io::Error) {
-        self.0
-            .call
-            .as_ref()
-            .filter(|call| call.upload.get() != Upload::Over)
-            .inspect(|call| call.fail(error));
+        self.0.call.as_ref().filter(|call| !call.upload_is_over()).inspect(|call| call.fail(error));
     }
 }
 

@@ -68,6 +68,16 @@ impl RequestHead {
         self.keep_alive
     }
 
+    /// Whether the client has promised to send nothing after this head.
+    pub(crate) fn is_last_word(&self) -> bool {
+        let was_parsed = !self.method().is_empty();
+        was_parsed
+            && !self.keep_alive
+            && !self.is_connect
+            && !self.asks_upgrade
+            && self.framing == Framing::Length(0)
+    }
+
     /// Whether the client waits for `100 Continue` before it sends the body.
     pub fn expects_continue(&self) -> bool {
         self.expects_continue

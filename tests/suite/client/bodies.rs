@@ -3,7 +3,7 @@ use std::io::{Read, Write};
 use tidewheel::fs;
 use tidewheel::http::{self, Client, ClientOptions};
 
-use super::{Scripted, url_of};
+use super::{OK, Scripted, url_of};
 use crate::http::{echo, serve};
 use crate::support::allocator::growth_from_now;
 use crate::support::{KIB, MIB, Record, Slot, TestLoop, pattern, secs};
@@ -126,4 +126,41 @@ fn lines_and_trailers_come_through() {
         (record.all().join(" "), response.trailers().unwrap().get("sum")),
         ("a b true".into(), Some("2"))
     );
+}
+
+#[test]
+fn a_pipe_into_a_request_resolves_whenever_the_response_comes() {
+    for early_answer in ["", &OK[..OK.len() - 1], OK] {
+        let event_loop = TestLoop::new();
+        let (server, (source, mut sender)) =
+            (Scripted::new(&event_loop), crate::net::pair(&event_loop));
+        let request = http::request("POST", &server.url);
+        let sent = source.pipe(&request);
+        sender.send("body");
+        let (mut peer, _) = server.accept();
+        peer.send(early_answer);
+        event_loop.settle();
+        sender.half_close();
+        assert_eq!(peer.take_through("0\r\n\r\n"), "4\r\nbody\r\n0\r\n\r\n");
+        assert_eq!(event_loop.wait(sent).unwrap(), 4);
+    }
+}
+
+#[test]
+fn a_body_that_arrived_before_a_reset_can_still_be_read() {
+    let (event_loop, _keeps_it_turning) = (TestLoop::new(), tidewheel::remote());
+    let (mut peer, response) = Scripted::new(&event_loop).exchange(&OK[..OK.len() - 2]);
+    peer.send("ok");
+    peer.reset();
+    event_loop.settle();
+    assert_eq!(event_loop.wait(response.unwrap().text()).unwrap(), "ok");
+}
+
+#[test]
+fn no_bytes_are_an_empty_body_even_if_called_gzip() {
+    let event_loop = TestLoop::new();
+    let wire =
+        "HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n";
+    let (_peer, response) = Scripted::new(&event_loop).exchange(wire);
+    assert_eq!(event_loop.wait(response.unwrap().text()).unwrap(), "");
 }

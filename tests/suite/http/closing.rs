@@ -76,3 +76,13 @@ fn idle_or_all_connections_can_be_closed_while_the_server_goes_on() {
     res.end("");
     assert_eq!(newcomer.reply().header("connection"), None);
 }
+
+#[test]
+fn a_client_that_asks_to_close_gets_every_byte_and_is_not_waited_for() {
+    let event_loop = TestLoop::new();
+    let server = Manual::new(&event_loop);
+    let (mut client, _req, res) = server.ask("GET / HTTP/1.0\r\n\r\n");
+    res.end(pattern(8 * MIB));
+    assert!(client.reply().body == pattern(8 * MIB));
+    event_loop.until(|| server.server.connections() == 0);
+}

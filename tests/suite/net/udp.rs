@@ -77,3 +77,14 @@ fn multicast_reaches_every_member() {
     event_loop.settle();
     assert_eq!(received.map(|record| record.len()), [1, 1]);
 }
+
+#[test]
+fn close_waits_for_a_datagram_whose_name_is_being_looked_up() {
+    let event_loop = TestLoop::new();
+    let (sender, receiver) =
+        (UdpSocket::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let received = lengths_received(receiver);
+    sender.send_to("bye", ("localhost", receiver.local_addr().unwrap().port()));
+    event_loop.wait(sender.close());
+    event_loop.until(|| received.has("3"));
+}
