@@ -76,7 +76,7 @@ pub use thread::sendable::spawn_sendable;
 pub use timer::{Timer, now, set_interval, set_timeout, set_timeout_at, set_timeout_at_date};
 
 /// The code in the manual is compiled and run with the doc tests.
-#[cfg(all(doctest, feature = "http"))]
+#[cfg(all(doctest, feature = "process", feature = "self-signed", feature = "websocket"))]
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
@@ -84,4 +84,8 @@ mod manual {
     struct Architecture;
     #[doc = include_str!("../docs/production.md")]
     struct Production;
+    #[doc = include_str!("../docs/threads-and-os.md")]
+    struct ThreadsAndOs;
+    #[doc = include_str!("../docs/clients-and-tls.md")]
+    struct ClientsAndTls;
 }

@@ -27,12 +27,13 @@ impl<F: ?Sized> CallbackList<F> {
 
     /// Calls those who were there when it began, each in a callback scope. It stops at a panic,
     /// and returns false.
-    #[inline]
+    #[inline(always)]
     pub fn call_each(&self, mut call: impl FnMut(&mut F)) -> bool {
         let count = self.0.borrow().len();
-        (0..count).all(|position| {
-            let (listener, origin) = self.0.borrow()[position].clone();
-            callback_scope(origin, || call(&mut listener.borrow_mut()))
-        })
+        count == 0
+            || (0..count).all(|position| {
+                let (listener, origin) = self.0.borrow()[position].clone();
+                callback_scope(origin, || call(&mut listener.borrow_mut()))
+            })
     }
 }

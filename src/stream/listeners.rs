@@ -114,6 +114,8 @@ pub(crate) struct Listeners {
     entries: RefCell<SmallVec<[Entry; 1]>>,
     wanted: Cell<Events>,
     emitting: Cell<bool>,
+    /// A listener was removed during an emit.
+    has_gaps: Cell<bool>,
 }
 
 impl Listeners {
@@ -153,7 +155,9 @@ impl Listeners {
             }
         }
         self.emitting.set(false);
-        self.tidy();
+        if self.has_gaps.take() || spent != Events::default() {
+            self.tidy();
+        }
         all_finished
     }
 
@@ -200,6 +204,7 @@ impl Listeners {
         let mut entries = self.entries.borrow_mut();
         let live = entries.iter().filter(|entry| entry.listener.is_some());
         self.wanted.set(live.fold(Events::default(), |all, entry| all | entry.events));
+        self.has_gaps.set(self.emitting.get());
         if !self.emitting.get() {
             entries.retain(|entry| entry.listener.is_some());
         }

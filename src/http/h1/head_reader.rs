@@ -50,7 +50,12 @@ impl HeadReader {
         head: &mut RequestHead,
     ) -> Result<bool, Malformed> {
         self.skip_blank_lines(input);
-        self.read(input, limits.max_bytes, |block| head.parse(block, limits.max_fields))
+        self.read(
+            input,
+            limits.max_bytes,
+            #[inline(always)]
+            |block| head.parse(block, limits.max_fields),
+        )
     }
 
     /// [`read_request`](Self::read_request) for a response.
@@ -67,8 +72,8 @@ impl HeadReader {
     /// Some peers send one after a body (RFC 9112, 2.2).
     #[inline(always)]
     fn skip_blank_lines(&mut self, input: &mut &[u8]) {
-        while self.gathered.is_empty()
-            && let [b'\r' | b'\n', rest @ ..] = *input
+        while let [b'\r' | b'\n', rest @ ..] = *input
+            && self.gathered.is_empty()
         {
             *input = rest;
             self.skipped += 1;

@@ -237,7 +237,6 @@ pub(super) fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
 
 #[inline(always)]
 pub(super) fn push_field(buffer: &mut Vec<u8>, name: &str, value: &[u8]) {
-    buffer.reserve(name.len() + value.len() + 4);
     buffer.extend_from_slice(name.as_bytes());
     buffer.extend_from_slice(b": ");
     buffer.extend_from_slice(value);

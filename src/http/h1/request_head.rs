@@ -92,7 +92,7 @@ impl RequestHead {
         self.fields.heap_bytes()
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn parse(
         &mut self,
         block: &[u8],

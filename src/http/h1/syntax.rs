@@ -32,7 +32,12 @@ pub(super) fn is_token(bytes: &[u8]) -> bool {
 
 #[inline]
 pub(super) fn is_host(bytes: &[u8]) -> bool {
-    all(bytes, |byte| HOST[byte as usize])
+    let allowed = |word: &[u8; 8]| all(word, |byte| HOST[byte as usize]);
+    match bytes.last_chunk() {
+        // Every request has one, and words of a fixed size spare the loop's cost per byte.
+        Some(last) => bytes.as_chunks().0.iter().all(allowed) && allowed(last),
+        None => all(bytes, |byte| HOST[byte as usize]),
+    }
 }
 
 /// Anything but a control character, of which CR and LF would let a value forge further fields.
