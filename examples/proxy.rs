@@ -54,7 +54,11 @@ fn forward(client: &Client, upstream: &str, req: Request, res: Response) {
     if let Some(peer) = req.peer_addr() {
         outgoing.header("X-Forwarded-For", peer.ip().to_string());
     }
-    req.pipe(&outgoing);
+    if req.has_body() {
+        req.pipe(&outgoing);
+    } else {
+        outgoing.end("");
+    }
 
     let response = outgoing.response();
     res.on_abort(move || outgoing.cancel());

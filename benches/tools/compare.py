@@ -81,9 +81,9 @@ def cpu_under_wrk(scheme: str) -> Measure:
     return measure
 
 
-def bytes_per_connection(load: str) -> Measure:
+def bytes_per_connection(load: str, warm_up: str = "http 1 1") -> Measure:
     def measure(server: Server) -> float:
-        before = drive(server, "http 1 1", 0, 0.1)[1]
+        before = drive(server, warm_up, 0, 0.1)[1]
         return (drive(server, load, 0, 20)[1] - before) / int(load.split()[1])
 
     return measure
@@ -124,7 +124,7 @@ WORKLOADS = {
     "https": Workload("https", ["hyper https"], cpu_under_wrk("https"), arguments="|identity.pem"),
     "ws-echo": Workload("ws_echo", ["node ws"], cpu_under("ws 128 1")),
     "ws-idle-memory": Workload(
-        "ws_echo", ["node ws"], bytes_per_connection("ws-idle 10000 1"), "B", True
+        "ws_echo", ["node ws"], bytes_per_connection("ws-idle 10000 1", "ws 1 1"), "B", True
     ),
 }
 

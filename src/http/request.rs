@@ -7,6 +7,7 @@ use std::{fmt, io};
 
 use super::Fields;
 use super::exchange::Exchange;
+use super::h1::Framing;
 use super::incoming::Stage;
 use crate::Promise;
 use crate::net::Socket;
@@ -92,6 +93,11 @@ impl Request {
 /// # The body
 impl Request {
     source_methods!();
+
+    /// Whether the head announces a body, of a length above zero or in chunks.
+    pub fn has_body(&self) -> bool {
+        self.0.head.framing() != Framing::Length(0)
+    }
 
     /// Collects the whole body. Past [`Limits::max_body`](super::Limits::max_body) it answers 413
     /// itself, and resolves to an error.

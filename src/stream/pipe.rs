@@ -8,102 +8,104 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 
-use super::endpoint::{listen, listen_once};
-use super::{Event, Events, Sink, Source, copy_error};
+use super::endpoint::listen;
+use super::{Event, Events, Listener, Sink, Source, copy_error};
 use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver};
 
 struct Pipe {
-    source: Box<dyn Source>,
-    sink: Box<dyn Sink>,
+    /// Emptied at the finish, so that an end that lives on does not hold the other.
+    ends: RefCell<Option<Rc<Ends>>>,
     copied: Cell<u64>,
     source_ended: Cell<bool>,
     holding: Cell<bool>,
     resolver: Cell<Option<Resolver<io::Result<u64>>>>,
 }
 
-/// The listeners' way to their pipe. It is emptied at the finish, so that an end that lives on
-/// does not hold the other.
-#[derive(Clone)]
-struct Link(Rc<RefCell<Option<Rc<Pipe>>>>);
+struct Ends {
+    source: Box<dyn Source>,
+    sink: Box<dyn Sink>,
+}
 
 #[track_caller]
 pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::Result<u64>> {
-    let (promise, resolver) = unreferenced_promise();
-    let resolver = Cell::new(Some(resolver));
+    let ((promise, resolver), ends) = (unreferenced_promise(), Rc::new(Ends { source, sink }));
     let pipe = Rc::new(Pipe {
-        source,
-        sink,
+        ends: RefCell::new(Some(Rc::clone(&ends))),
         copied: Cell::new(0),
         source_ended: Cell::new(false),
         holding: Cell::new(false),
-        resolver,
+        resolver: Cell::new(Some(resolver)),
     });
-    let link = Link(Rc::new(RefCell::new(Some(Rc::clone(&pipe)))));
 
-    let (from_sink, from_source) = (link.clone(), link.clone());
-    let source_events = Events::DATA | Events::END | Events::CLOSE;
-    if !listen(&*pipe.sink, Events::DRAIN | Events::CLOSE, move |event| from_sink.on_sink(event)) {
-        link.finish(Err(closed_early("destination", None)));
-    } else if pipe.source.has_ended() {
-        link.on_source(Event::End);
-    } else if listen(&*pipe.source, source_events, move |event| from_source.on_source(event)) {
-        pipe.source.resume();
+    let from_sink = Rc::clone(&pipe);
+    if !listen(&*ends.sink, Events::DRAIN | Events::CLOSE, move |event| from_sink.on_sink(event)) {
+        pipe.finish(Err(closed_early("destination", None)));
+    } else if ends.source.has_ended() {
+        pipe.on_event(Event::End);
+    } else if ends
+        .source
+        .add_listener(Events::DATA | Events::END | Events::CLOSE, Rc::clone(&pipe) as _)
+    {
+        ends.source.resume();
     } else {
-        link.finish(Err(closed_early("source", None)));
+        pipe.finish(Err(closed_early("source", None)));
     }
     promise
 }
 
-impl Pipe {
-    fn hold_source(&self, held: bool) {
-        if self.holding.replace(held) != held {
-            self.source.set_held(held);
+/// The source's events, and after its end, the sink's `Flushed`.
+impl Listener for Pipe {
+    fn on_event(self: Rc<Self>, event: Event<'_>) {
+        let Some(ends) = self.ends() else { return };
+        match event {
+            Event::Data(data) => {
+                self.copied.update(|copied| copied + data.len() as u64);
+                if !ends.sink.write(data) {
+                    self.hold_source(&ends, true);
+                }
+            }
+            Event::End => {
+                self.source_ended.set(true);
+                ends.sink.end();
+                ends.sink.add_listener(Events::FLUSHED, self);
+            }
+            Event::Flushed => self.finish(Ok(self.copied.get())),
+            Event::Close(error) if !self.source_ended.get() => {
+                self.finish(Err(closed_early("source", error)))
+            }
+            _ => {}
         }
     }
 }
 
-impl Link {
-    fn pipe(&self) -> Option<Rc<Pipe>> {
-        self.0.borrow().clone()
+impl Pipe {
+    fn ends(&self) -> Option<Rc<Ends>> {
+        self.ends.borrow().clone()
     }
 
-    fn on_source(&self, event: Event<'_>) {
-        let Some(pipe) = self.pipe().filter(|pipe| !pipe.source_ended.get()) else { return };
-        match event {
-            Event::Data(data) => {
-                pipe.copied.update(|copied| copied + data.len() as u64);
-                if !pipe.sink.write(data) {
-                    pipe.hold_source(true);
-                }
-            }
-            Event::End => {
-                pipe.source_ended.set(true);
-                pipe.sink.end();
-                let (link, copied) = (self.clone(), pipe.copied.get());
-                listen_once(&*pipe.sink, Events::FLUSHED, move |_| link.finish(Ok(copied)));
-            }
-            Event::Close(error) => self.finish(Err(closed_early("source", error))),
+    fn on_sink(&self, event: Event<'_>) {
+        match (event, self.ends()) {
+            (Event::Drain, Some(ends)) => self.hold_source(&ends, false),
+            (Event::Close(error), Some(_)) => self.finish(Err(closed_early("destination", error))),
             _ => {}
         }
     }
 
-    fn on_sink(&self, event: Event<'_>) {
-        match (event, self.pipe()) {
-            (Event::Drain, Some(pipe)) => pipe.hold_source(false),
-            (Event::Close(error), _) => self.finish(Err(closed_early("destination", error))),
-            _ => {}
+    fn hold_source(&self, ends: &Ends, held: bool) {
+        if self.holding.replace(held) != held {
+            ends.source.set_held(held);
         }
     }
 
     fn finish(&self, outcome: io::Result<u64>) {
-        let Some(pipe) = self.0.take() else { return };
-        pipe.hold_source(false);
+        let Some(ends) = self.ends.take() else { return };
+        self.hold_source(&ends, false);
         if let Err(error) = &outcome {
-            pipe.source.abandon(copy_error(error));
-            pipe.sink.abort(copy_error(error));
+            ends.source.abandon(copy_error(error));
+            ends.sink.abort(copy_error(error));
         }
-        if let Some(resolver) = pipe.resolver.take() {
+        if let Some(resolver) = self.resolver.take() {
             resolver.resolve(outcome);
         }
     }

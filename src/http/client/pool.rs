@@ -1,9 +1,9 @@
 //! Making connections, and keeping them between requests.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use url::{Position, Url};
 
@@ -13,21 +13,18 @@ use crate::net::connect::{dial, socket_for};
 use crate::net::{Socket, ToAddress};
 use crate::stream::{Endpoint, Event, Events, Listener};
 
+/// The unused connections to one scheme, host and port. The one used last is on top, as the least
+/// likely to have been closed by the server.
+type Idle = Rc<RefCell<Vec<Socket>>>;
+
 pub(super) struct Pool {
     pub options: ClientOptions,
-    origins: RefCell<HashMap<Rc<str>, Rc<Origin>>>,
+    origins: RefCell<BTreeMap<String, Idle>>,
 }
 
-/// The unused connections to one scheme, host and port. It listens to all of them.
-struct Origin {
-    name: Rc<str>,
-    pool: Weak<Pool>,
-    /// The one used last is on top, as the least likely to have been closed by the server.
-    idle: RefCell<Vec<Socket>>,
-}
-
+/// The listener on an unused connection.
 struct Resting {
-    origin: Rc<Origin>,
+    idle: Idle,
     socket: Socket,
 }
 
@@ -39,12 +36,11 @@ impl Pool {
     /// An unused connection to the origin of `url`. If a failure could not be mended by a retry,
     /// `check` spends a system call on making sure that the server has not closed it.
     pub fn take(&self, url: &Url, check: bool) -> Option<Socket> {
-        let origin = Rc::clone(self.origins.borrow().get(origin_of(url))?);
+        let idle = Rc::clone(self.origins.borrow().get(origin_of(url))?);
         loop {
-            let socket = origin.idle.borrow_mut().pop()?;
+            let socket = idle.borrow_mut().pop()?;
             if socket.is_writable() && (!check || is_quiet(socket)) {
                 socket.remove_listener::<Resting>();
-                origin.leave_pool_if_empty();
                 return Some(socket.reref());
             }
             socket.destroy();
@@ -69,26 +65,29 @@ impl Pool {
         })
     }
 
-    pub fn give_back(self: &Rc<Self>, url: &Url, socket: Socket) {
-        let known = self.origins.borrow().get(origin_of(url)).cloned();
-        let origin = known.unwrap_or_else(|| {
-            let origin = Rc::new(Origin {
-                name: origin_of(url).into(),
-                pool: Rc::downgrade(self),
-                idle: RefCell::default(),
-            });
-            self.origins.borrow_mut().insert(Rc::clone(&origin.name), Rc::clone(&origin));
-            origin
-        });
-        origin.idle.borrow_mut().push(socket.unref());
-        if origin.idle.borrow().len() > self.options.max_idle {
-            origin.idle.borrow_mut().remove(0).destroy();
+    pub fn give_back(&self, url: &Url, socket: Socket) {
+        let idle = self.idle_list(origin_of(url));
+        idle.borrow_mut().push(socket.unref());
+        if idle.borrow().len() > self.options.max_idle {
+            idle.borrow_mut().remove(0).destroy();
         }
         socket.set_timeout_exactly(self.options.idle_timeout);
         socket.add_listener(
             Events::DATA | Events::END | Events::TIMEOUT | Events::CLOSE,
-            Rc::new(Resting { origin, socket }),
+            Rc::new(Resting { idle, socket }),
         );
+    }
+
+    fn idle_list(&self, origin: &str) -> Idle {
+        let mut origins = self.origins.borrow_mut();
+        if let Some(idle) = origins.get(origin) {
+            return Rc::clone(idle);
+        }
+        // Otherwise a crawler's pool would keep an entry for each host that it ever met.
+        if origins.len().is_power_of_two() {
+            origins.retain(|_, idle| !idle.borrow().is_empty());
+        }
+        Rc::clone(origins.entry(origin.to_owned()).or_default())
     }
 }
 
@@ -97,22 +96,8 @@ impl Drop for Pool {
         self.origins
             .get_mut()
             .values()
-            .flat_map(|origin| origin.idle.take())
+            .flat_map(|idle| idle.take())
             .for_each(|socket| socket.destroy());
-    }
-}
-
-impl Origin {
-    /// Otherwise a crawler's pool would grow by an entry for each host that it ever met.
-    fn leave_pool_if_empty(self: &Rc<Self>) {
-        if self.idle.borrow().is_empty()
-            && let Some(pool) = self.pool.upgrade()
-        {
-            let mut origins = pool.origins.borrow_mut();
-            if origins.get(&self.name).is_some_and(|listed| Rc::ptr_eq(listed, self)) {
-                origins.remove(&self.name);
-            }
-        }
     }
 }
 
@@ -120,8 +105,7 @@ impl Origin {
 impl Listener for Resting {
     fn on_event(self: Rc<Self>, _: Event<'_>) {
         self.socket.destroy();
-        self.origin.idle.borrow_mut().retain(|socket| *socket != self.socket);
-        self.origin.leave_pool_if_empty();
+        self.idle.borrow_mut().retain(|socket| *socket != self.socket);
     }
 }
 

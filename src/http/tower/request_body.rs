@@ -40,7 +40,7 @@ struct Shared {
 impl RequestBody {
     pub(super) fn of(req: &Request) -> Self {
         let remaining = req.0.incoming.remaining();
-        let shared = (remaining != Some(0)).then(Arc::default);
+        let shared = req.has_body().then(Arc::default);
         if let Some(shared) = &shared {
             crate::spawn(feed(req.clone(), Arc::clone(shared)));
         }
