@@ -32,17 +32,21 @@
 //! 1. `event_loop/`, starting at `turn.rs`; then `timer/`, starting at `wheel.rs`.
 //! 2. `task/`: promises and futures; `thread/`: other threads.
 //! 3. `stream/`, starting at `driver.rs`; then `net/`, `fs/` and `process/`.
-//! 4. `tls/`.
+//! 4. `tls/`, `pipeline/` and `group/`.
 //! 5. `http/`, starting at `connection.rs`; then `websocket/`.
 
 mod emitter;
 mod error;
 mod event_loop;
 pub mod fs;
+#[cfg(feature = "net")]
+pub mod group;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "net")]
 pub mod net;
+#[cfg(feature = "net")]
+pub mod pipeline;
 #[cfg(feature = "process")]
 pub mod process;
 #[cfg(feature = "net")]
@@ -88,4 +92,6 @@ mod manual {
     struct ThreadsAndOs;
     #[doc = include_str!("../docs/clients-and-tls.md")]
     struct ClientsAndTls;
+    #[doc = include_str!("../docs/pipelines-and-groups.md")]
+    struct PipelinesAndGroups;
 }

@@ -2,8 +2,8 @@
 
     python3 benches/tools/compare.py [WORKLOAD ...]
 
-It needs Linux, two quiet cores, a C compiler, Node, and from Debian
-libuv1-dev, nginx-light, openssl and wrk.
+It needs Linux, two quiet cores, a C compiler, a JDK, Node, and from Debian
+libnetty-java, libuv1-dev, nginx-light, openssl and wrk.
 """
 
 import contextlib
@@ -22,7 +22,10 @@ PEERS, BUILT = ROOT / "benches/peers", ROOT / "target/peers"
 ROUNDS, ROUND_SECONDS = 15, 0.4
 
 # Commands have `|` between their words, so that a path may contain spaces.
+NETTY_PARTS = ("common", "buffer", "resolver", "transport", "codec")
+CLASS_PATH = ":".join([str(BUILT), *(f"/usr/share/java/netty-{part}.jar" for part in NETTY_PARTS)])
 PROGRAMS = {
+    "netty": f"java|-XX:+UseSerialGC|-cp|{CLASS_PATH}|LineEcho",
     "node": f"node|{PEERS}/node.mjs",
     **{name: f"{BUILT}/{name}" for name in ("floor", "libuv")},
     **{name: f"{BUILT}/release/{name}" for name in ("hyper", "may", "tokio")},
@@ -115,6 +118,7 @@ WORKLOADS = {
     "delayed": Workload(
         "delayed_db", ["node delayed", "hyper delayed"], peak_while_delayed, "MiB", True
     ),
+    "pipeline": Workload("line_echo", ["tidewheel bare", "netty lines"], cpu_under("line 128 64")),
     "upstream": Workload(
         "upstream", ["node upstream"], cpu_under_wrk("http"), arguments="|http://{upstream}"
     ),
@@ -131,6 +135,8 @@ WORKLOADS = {
 
 def peer_command(peer: str, arguments: str) -> str:
     program, mode = peer.split()
+    if program == "tidewheel":
+        return f"{EXAMPLES}/line_echo|{{addr}}|{mode}"
     if program == "nginx":
         return f"nginx|-e|stderr|-p|.|-c|{mode}"
     return f"{PROGRAMS[program]}|{mode}|{{addr}}{arguments}"
@@ -160,6 +166,7 @@ def build_peers() -> None:
     manifest = ["--manifest-path", f"{PEERS}/Cargo.toml", "--target-dir", str(BUILT)]
     subprocess.run(["cargo", "build", "--quiet", "--release", *manifest], check=True)
     subprocess.run(["npm", "install", "--silent", "--prefix", str(PEERS)], check=True)
+    subprocess.run(["javac", "-cp", CLASS_PATH, "-d", BUILT, PEERS / "LineEcho.java"], check=True)
     for source, *libraries in ["../tools/load"], ["floor"], ["libuv", "-luv"]:
         output = BUILT / source.split("/")[-1]
         compile_c = ["cc", "-O3", "-flto", "-o", str(output), f"{PEERS}/{source}.c", *libraries]

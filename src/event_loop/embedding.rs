@@ -20,10 +20,10 @@ impl EventLoop {
     /// How long an outer loop may sleep. When that time has passed, or this loop's descriptor is
     /// readable, it calls `turn(Some(Duration::ZERO))`, and then asks again. `None` is no limit.
     pub fn next_timeout(&self) -> Option<Duration> {
-        with_loop_or_panic(|state| match turn::has_work_ready(state) || !state.ticks.is_empty() {
-            true => Some(Duration::ZERO),
-            // A loop that is not alive runs no timers, so waking for one would be in vain.
-            false => state.timers.time_until_next().filter(|_| turn::is_alive(state)),
-        })
+        if self.has_work_ready() {
+            return Some(Duration::ZERO);
+        }
+        // A loop that is not alive runs no timers, so waking for one would be in vain.
+        with_loop_or_panic(|state| state.timers.time_until_next().filter(|_| turn::is_alive(state)))
     }
 }

@@ -45,6 +45,11 @@ impl Inbox {
         self.push(Job { run: Box::new(job), origin }, true)
     }
 
+    #[cfg(feature = "net")]
+    pub fn is_open(&self) -> bool {
+        !self.lock().closed
+    }
+
     pub fn add_sender(&self) {
         self.senders.fetch_add(1, Ordering::AcqRel);
     }

@@ -137,6 +137,11 @@ impl EventLoop {
         assert!(moved, "real time cannot be moved: build the loop with `.virtual_clock()`");
     }
 
+    /// Whether the next turn has something to do without waiting.
+    pub fn has_work_ready(&self) -> bool {
+        with_loop_or_panic(|state| turn::has_work_ready(state) || !state.ticks.is_empty())
+    }
+
     #[track_caller]
     pub(crate) fn step(&self, max_wait: Option<Duration>) -> io::Result<Step> {
         let _running = Running::begin();

@@ -21,6 +21,7 @@
 
 #[cfg(feature = "fetch")]
 mod client;
+pub mod codec;
 mod connection;
 mod date;
 mod exchange;

@@ -202,6 +202,16 @@ impl Server {
     }
 }
 
+impl crate::group::Serve for Server {
+    fn net(&self) -> net::Server {
+        self.net
+    }
+
+    fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
+        Self::close_within(self, limit)
+    }
+}
+
 type Observers = CallbackList<dyn FnMut(&Request, &Response)>;
 
 /// What a server's connections share.

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::server::{Handshake, Server};
 use crate::stream::Transport;
 use crate::{Readiness, TimeSlice, Timer, Watch, Watcher, set_timeout};
 
@@ -17,7 +16,7 @@ const ACCEPTS_PER_TURN: usize = 256;
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// A listening socket of any kind.
-pub(super) trait Incoming: 'static {
+pub(crate) trait Incoming: 'static {
     fn source(&mut self) -> &mut dyn mio::event::Source;
 
     fn accept(&self) -> io::Result<Box<dyn Transport>>;
@@ -27,9 +26,18 @@ pub(super) trait Incoming: 'static {
     }
 }
 
-pub(super) struct Acceptor {
-    server: Server,
-    handshake: Option<Handshake>,
+/// Where accepted connections go. They have not been registered with any loop yet.
+pub(crate) trait Admit {
+    fn admit(&self, transport: Box<dyn Transport>);
+
+    /// Whoever says yes must run the acceptor again when there is room.
+    fn is_full(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Acceptor {
+    destination: Box<dyn Admit>,
     incoming: RefCell<Option<Box<dyn Incoming>>>,
     retry: Cell<Option<Timer>>,
     /// Set from the first failure until all who waited have been accepted, so it is logged once.
@@ -39,13 +47,11 @@ pub(super) struct Acceptor {
 impl Acceptor {
     #[track_caller]
     pub fn start(
-        server: Server,
         mut incoming: Box<dyn Incoming>,
-        handshake: Option<Handshake>,
+        destination: Box<dyn Admit>,
     ) -> io::Result<Watcher> {
         let acceptor = Rc::new(Self {
-            server,
-            handshake,
+            destination,
             incoming: RefCell::new(None),
             retry: Cell::new(None),
             struggling: Cell::new(false),
@@ -85,15 +91,15 @@ impl Watch for Acceptor {
     fn on_run_again(&self, watcher: Watcher) {
         let mut slice = TimeSlice::new();
         for _ in 0..ACCEPTS_PER_TURN {
-            if self.server.is_full() {
-                return; // The server calls again when a connection has closed.
+            if self.destination.is_full() {
+                return;
             }
             let Some(accepted) = self.incoming.borrow().as_ref().map(|incoming| incoming.accept())
             else {
                 return;
             };
             match accepted {
-                Ok(transport) => self.server.accept_transport(transport, self.handshake.as_ref()),
+                Ok(transport) => self.destination.admit(transport),
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return self.struggling.set(false),
                     // These concern one connection, which has gone already.

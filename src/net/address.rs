@@ -28,7 +28,7 @@ pub trait ToAddress {
 
 impl Address {
     /// The IP address to bind. Binding answers at once, so it cannot wait for a look-up.
-    pub(super) fn to_local(&self) -> io::Result<SocketAddr> {
+    pub(crate) fn to_local(&self) -> io::Result<SocketAddr> {
         match self {
             Self::Ip(address) => Ok(*address),
             Self::Name(host, port) if host.eq_ignore_ascii_case("localhost") => {

@@ -16,13 +16,13 @@
 //! # std::io::Result::Ok(())
 //! ```
 
-mod acceptor;
+pub(crate) mod acceptor;
 mod address;
 pub(crate) mod connect;
 mod dns;
 mod race;
-mod server;
-mod tcp;
+pub(crate) mod server;
+pub(crate) mod tcp;
 mod udp;
 #[cfg(unix)]
 mod unix;

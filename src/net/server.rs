@@ -9,7 +9,7 @@ use std::time::Duration;
 
 #[cfg(unix)]
 use super::Address;
-use super::acceptor::{Acceptor, Incoming};
+use super::acceptor::{Acceptor, Admit, Incoming};
 use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
@@ -37,6 +37,7 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
             local_addr: None,
             referenced: true,
             settings,
+            handshake: None,
             backlog: u32::MAX, // The system lowers it to its own maximum.
             max_connections: usize::MAX,
             connections: BTreeSet::new(),
@@ -72,6 +73,7 @@ struct State {
     local_addr: Option<SocketAddr>,
     referenced: bool,
     settings: Rc<Settings>,
+    handshake: Option<Handshake>,
     backlog: u32,
     max_connections: usize,
     connections: BTreeSet<Socket>,
@@ -121,7 +123,9 @@ impl Server {
         let incoming = match &address {
             #[cfg(unix)]
             Address::Unix(path) => super::unix::bind(path, backlog),
-            _ => address.to_local().and_then(|local| tcp::incoming(tcp::bind(local, backlog)?)),
+            _ => address
+                .to_local()
+                .and_then(|local| tcp::incoming(tcp::bind(local, backlog, false)?)),
         };
         let incoming =
             incoming.map_err(|error| explain(format_args!("cannot listen on {address}"), error))?;
@@ -232,6 +236,11 @@ impl Server {
         self.set_referenced(true)
     }
 
+    #[cfg(feature = "tls")]
+    pub(crate) fn set_handshake(&self, handshake: Handshake) -> Self {
+        self.configure(|state| state.handshake = Some(handshake))
+    }
+
     fn set_referenced(&self, referenced: bool) -> Self {
         self.configure(|state| {
             state.referenced = referenced;
@@ -250,24 +259,21 @@ impl Server {
         self.settings_if_open()
             .ok_or_else(|| io::Error::other("a closed server cannot listen: create a new one"))?;
         let local_addr = incoming.local_addr();
-        let acceptor = Acceptor::start(*self, incoming, handshake)?;
+        let acceptor = Acceptor::start(incoming, Box::new((*self, handshake)))?;
         Ok(self.configure(|state| {
             state.acceptors.push(acceptor.set_referenced(state.referenced));
             state.local_addr = state.local_addr.or(local_addr);
         }))
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.with_state(|state| state.connections.len() >= state.max_connections).unwrap_or(true)
-    }
-
-    pub(super) fn accept_transport(
+    pub(crate) fn accept_transport(
         &self,
         transport: Box<dyn Transport>,
         handshake: Option<&Handshake>,
     ) {
         let (server, Some(settings)) = (*self, self.settings_if_open()) else { return };
-        let Some(handshake) = handshake else {
+        let for_all = self.with_state(|state| state.handshake.clone()).flatten();
+        let Some(handshake) = handshake.or(for_all.as_ref()) else {
             return self.announce(Socket::with_settings(transport, settings));
         };
         // It counts as a connection from now on, so that the cap and the close apply to it.
@@ -323,5 +329,15 @@ impl Server {
 
     fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
         self.0.get::<RefCell<State>>().map(|state| action(&mut state.borrow_mut()))
+    }
+}
+
+impl Admit for (Server, Option<Handshake>) {
+    fn admit(&self, transport: Box<dyn Transport>) {
+        self.0.accept_transport(transport, self.1.as_ref());
+    }
+
+    fn is_full(&self) -> bool {
+        self.0.with_state(|state| state.connections.len() >= state.max_connections).unwrap_or(true)
     }
 }

@@ -36,7 +36,7 @@ const MORE_FOLLOWS: i32 = cfg_select! {
     _ => 0,
 };
 
-pub(super) struct Tcp {
+pub(crate) struct Tcp {
     pub stream: TcpStream,
     /// Kept, because the system forgets it when the peer resets.
     pub peer: SocketAddr,
@@ -140,10 +140,17 @@ impl Socket {
     }
 }
 
-pub(super) fn bind(address: SocketAddr, backlog: u32) -> io::Result<std::net::TcpListener> {
+pub(crate) fn bind(
+    address: SocketAddr,
+    backlog: u32,
+    shared: bool,
+) -> io::Result<std::net::TcpListener> {
     let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // On Unix this lets a server restart at once. On Windows it would let it steal a busy port.
     socket.set_reuse_address(cfg!(unix))?;
+    if shared {
+        share_port(&socket)?;
+    }
     if address.is_ipv6() {
         socket.set_only_v6(false)?; // So `[::]` takes IPv4 too, whatever the system's default.
     }
@@ -152,7 +159,18 @@ pub(super) fn bind(address: SocketAddr, backlog: u32) -> io::Result<std::net::Tc
     Ok(socket.into())
 }
 
-pub(super) fn incoming(listener: std::net::TcpListener) -> io::Result<Box<dyn Incoming>> {
+#[cfg(target_os = "linux")]
+fn share_port(socket: &socket2::Socket) -> io::Result<()> {
+    socket.set_reuse_port(true)
+}
+
+/// Other systems may let the port be shared, but give every connection to one listener.
+#[cfg(not(target_os = "linux"))]
+fn share_port(_: &socket2::Socket) -> io::Result<()> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "this system does not balance a shared port"))
+}
+
+pub(crate) fn incoming(listener: std::net::TcpListener) -> io::Result<Box<dyn Incoming>> {
     listener.set_nonblocking(true)?;
     SockRef::from(&listener).set_tcp_nodelay(true)?;
     Ok(Box::new(TcpListener::from_std(listener)))

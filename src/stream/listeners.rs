@@ -185,6 +185,16 @@ impl Listeners {
         entries.iter().find_map(|entry| (entry.listener.clone()? as Rc<dyn Any>).downcast().ok())
     }
 
+    /// Takes `events` away from the listeners that are `L`s.
+    pub fn narrow<L: Listener>(&self, events: Events) {
+        for entry in self.entries.borrow_mut().iter_mut() {
+            if entry.listener.as_deref().is_some_and(|listener| (listener as &dyn Any).is::<L>()) {
+                entry.events.0 &= !events.0;
+            }
+        }
+        self.tidy();
+    }
+
     pub fn remove_if(&self, unwanted: impl Fn(&dyn Listener, Events) -> bool) {
         let removed: SmallVec<[_; 2]> = (self.entries.borrow_mut().iter_mut())
             .filter_map(|entry| {

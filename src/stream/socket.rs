@@ -276,6 +276,12 @@ impl Socket {
         self.remove_listeners_if(|listener, _| (listener as &dyn Any).is::<L>());
     }
 
+    /// Keeps the listeners of type `L`, but tells them of `events` no more.
+    pub fn stop_listening_for<L: Listener>(&self, events: Events) {
+        self.0.get::<Stream>().inspect(|stream| stream.listeners.narrow::<L>(events));
+        self.change(|_| {});
+    }
+
     /// The first listener of type `L`. This is how a protocol finds its state from a socket.
     pub fn listener<L: Listener>(&self) -> Option<Rc<L>> {
         self.0.get::<Stream>()?.listeners.find()

@@ -38,7 +38,7 @@ impl EventLoop {
 /// One thread's jobs run in the order it sent them, in the poll phase. A job that was accepted
 /// runs, unless the loop is stopped first; once the loop has gone, each method is an error.
 pub struct Remote {
-    pub(super) inbox: Arc<Inbox>,
+    pub(crate) inbox: Arc<Inbox>,
     referenced: AtomicBool,
 }
 

@@ -78,13 +78,22 @@ impl net::Server {
     /// [`listen`](Self::listen), with TLS. A client whose handshake fails is never announced.
     #[track_caller]
     pub fn listen_tls(&self, address: impl ToAddress, config: &ServerConfig) -> io::Result<Self> {
-        let (shared, timeout) = (config.build()?, config.timeout);
-        let shake = move |transport| {
-            let session = rustls::ServerConnection::new(Arc::clone(&shared));
-            handshake::start(transport, session.map(Into::into).map_err(io::Error::other), timeout)
-        };
-        self.listen_through(address, Some(Rc::new(shake)))
+        self.listen_through(address, Some(server_handshake(config)?))
     }
+
+    /// Makes every connection that it accepts from now on a TLS one. This is for a server that
+    /// does not call `listen` itself, as in a [group](crate::group).
+    pub fn set_tls(&self, config: &ServerConfig) -> io::Result<Self> {
+        Ok(self.set_handshake(server_handshake(config)?))
+    }
+}
+
+fn server_handshake(config: &ServerConfig) -> io::Result<net::server::Handshake> {
+    let (shared, timeout) = (config.build()?, config.timeout);
+    Ok(Rc::new(move |transport| {
+        let session = rustls::ServerConnection::new(Arc::clone(&shared));
+        handshake::start(transport, session.map(Into::into).map_err(io::Error::other), timeout)
+    }))
 }
 
 /// What a handshake has settled.

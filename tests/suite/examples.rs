@@ -14,6 +14,8 @@ fn the_http_examples_answer() {
     let event_loop = TestLoop::new();
     for (name, arguments, expected) in [
         ("hello", &[][..], "Hello world!"),
+        ("hello_pipeline", &[], "Hello world!"),
+        ("hello_group", &["3"], "Hello world!"),
         ("echo", &[], "ping"),
         ("delayed_db", &["20"], "Hello World!"),
     ] {
@@ -31,7 +33,9 @@ fn the_http_examples_answer() {
 #[test]
 fn the_tcp_examples_answer() {
     let event_loop = TestLoop::new();
-    for (name, expected) in [("tcp_hello", "Hello World\n"), ("tcp_echo", "ping")] {
+    for (name, expected) in
+        [("tcp_hello", "Hello World\n"), ("tcp_echo", "ping"), ("olleh", "gnip\n")]
+    {
         let example = Example::start(name, &[]);
         assert_eq!(
             Peer::connect(&event_loop, example.address).send("ping").half_close().rest(),

@@ -7,9 +7,11 @@ mod ecosystem;
 mod event_loop;
 mod examples;
 mod files;
+mod groups;
 mod http;
 mod memory;
 mod net;
+mod pipelines;
 #[cfg(unix)]
 mod process;
 mod support;

@@ -279,3 +279,15 @@ fn a_handshake_finishes_with_a_large_certificate_and_no_tickets() {
         event_loop.until(|| record.has("connect"));
     }
 }
+
+#[test]
+fn a_group_and_a_pipeline_work_over_tls() {
+    use tidewheel::{group, pipeline};
+    let (event_loop, (config, trust, _), record) = (TestLoop::new(), configs(), Record::default());
+    let build = move |_| pipeline::create_server(crate::pipelines::shouting).set_tls(&config);
+    let group = group::listen("127.0.0.1:0", group::Layout::Workers(2), build).unwrap();
+    let channel =
+        crate::pipelines::recording(&record).attach(tls::connect(group.local_addr(), &trust));
+    channel.write("quiet".into());
+    event_loop.until(|| record.has("QUIET"));
+}

@@ -80,6 +80,11 @@ impl HeadReader {
         }
     }
 
+    /// Gives up the bytes of an unfinished head.
+    pub fn take_gathered(&mut self) -> Vec<u8> {
+        std::mem::take(self).gathered
+    }
+
     /// Whether a head has begun. One blank line does not count.
     pub fn has_begun(&self) -> bool {
         !self.gathered.is_empty() || self.skipped > "\r\n".len()

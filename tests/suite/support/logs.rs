@@ -22,11 +22,11 @@ impl log::Log for Capture {
 
 pub fn start() {
     if log::set_logger(&Capture).is_ok() {
-        log::set_max_level(log::LevelFilter::Warn);
+        log::set_max_level(log::LevelFilter::Debug);
     }
 }
 
-/// How many warnings and errors contain `text`.
+/// How many lines contain `text`.
 pub fn logged(text: &str) -> usize {
     LINES.with_borrow(|lines| lines.iter().filter(|line| line.contains(text)).count())
 }

@@ -1,0 +1,179 @@
+//! One server on several loops, for when one core is not enough.
+//!
+//! Each loop stays single-threaded and builds its own server, with its own state. Nothing is
+//! shared unless the builder shares it.
+//!
+//! ```
+//! use tidewheel::group::{self, Layout};
+//! use tidewheel::net;
+//!
+//! tidewheel::run(|| {
+//!     let group = group::listen("127.0.0.1:0", Layout::Workers(2), |worker| {
+//!         Ok(net::create_server(move |socket| {
+//!             socket.write(format!("this is worker {worker}\n"));
+//!             socket.end();
+//!         }))
+//!     })?;
+//!     group.close().then(|report| println!("{report:?}"));
+//!     Ok(())
+//! })?;
+//! # std::io::Result::Ok(())
+//! ```
+
+mod boss;
+mod worker;
+
+use std::cell::RefCell;
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use worker::Worker;
+
+use crate::error::explain;
+use crate::net::acceptor::Acceptor;
+use crate::net::{self, CLOSE_TIMEOUT, CloseReport, ToAddress, tcp};
+use crate::{Promise, Watch, Watcher, spawn};
+
+/// How a group's connections reach its loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// The calling loop does everything.
+    Single,
+    /// The calling loop is the boss: it accepts, and deals the connections out in turn to this many
+    /// worker loops. A worker's cap on connections has no effect.
+    Workers(usize),
+    /// This many worker loops each accept on the same port, and the system spreads the connections.
+    /// Only Linux does, so elsewhere it is an error.
+    SharedPort(usize),
+}
+
+/// A server that a group can run: `net`'s, and so a pipeline's, or HTTP's.
+pub trait Serve: Copy + 'static {
+    /// The server that takes the connections.
+    fn net(&self) -> net::Server;
+
+    /// Closes gracefully, cutting what is left after `limit`.
+    fn close_within(&self, limit: Duration) -> Promise<CloseReport>;
+}
+
+impl Serve for net::Server {
+    fn net(&self) -> Self {
+        *self
+    }
+
+    fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
+        Self::close_within(self, limit)
+    }
+}
+
+/// Listens at `address`. `build` is called once on each serving loop, with that loop's number, and
+/// returns a server that does not listen yet.
+///
+/// This blocks until every loop has started, so call it from the main script.
+///
+/// # Errors
+///
+/// If the address cannot be used, or if `build` fails or panics on any loop. Nothing is left running.
+#[track_caller]
+pub fn listen<S: Serve>(
+    address: impl ToAddress,
+    layout: Layout,
+    build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
+) -> io::Result<Group> {
+    let (address, build) = (address.to_address()?, Arc::new(build));
+    let bind = |local: io::Result<SocketAddr>| {
+        let bound = local
+            .and_then(|local| tcp::bind(local, u32::MAX, matches!(layout, Layout::SharedPort(_))));
+        bound.map_err(|error| explain(format_args!("cannot listen on {address}"), error))
+    };
+    let listener = bind(address.to_local())?;
+    let local_addr = listener.local_addr()?;
+
+    let mut members = Members::default();
+    match layout {
+        Layout::Workers(0) | Layout::SharedPort(0) => {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "a group needs at least one worker",
+            ));
+        }
+        Layout::Single => {
+            let server = build(0)?;
+            server.net().listen_std(listener)?;
+            members.close_local = Some(Box::new(move |limit| server.close_within(limit)));
+        }
+        Layout::Workers(count) => {
+            for number in 0..count {
+                members.workers.push(Worker::start(number, Arc::clone(&build), None)?);
+            }
+            members.boss = Some(boss::start(listener, &members.workers)?);
+        }
+        Layout::SharedPort(count) => {
+            let mut first = Some(listener);
+            for number in 0..count {
+                let listener = first.take().map_or_else(|| bind(Ok(local_addr)), Ok)?;
+                members.workers.push(Worker::start(number, Arc::clone(&build), Some(listener))?);
+            }
+        }
+    }
+    Ok(Group { members: Watcher::new(Rc::new(RefCell::new(members))), local_addr })
+}
+
+/// A handle to a group, which keeps the calling loop alive until it is closed. If that loop is
+/// dropped first, the workers are stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Group {
+    members: Watcher,
+    local_addr: SocketAddr,
+}
+
+type CloseServer = Box<dyn FnOnce(Duration) -> Promise<CloseReport>>;
+
+#[derive(Default)]
+struct Members {
+    close_local: Option<CloseServer>,
+    boss: Option<Watcher>,
+    workers: Vec<Worker>,
+}
+
+impl Watch for RefCell<Members> {}
+
+impl Group {
+    /// The address that it listens on, with the port that was picked.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.local_addr
+    }
+
+    /// Closes every loop's server gracefully, and resolves when the workers' threads have ended.
+    ///
+    /// A worker ends when it has nothing left to do, and at [`CLOSE_TIMEOUT`] at the latest, so
+    /// unref its intervals. The result is an error if callbacks on a worker have panicked.
+    pub fn close(&self) -> Promise<io::Result<CloseReport>> {
+        self.close_within(CLOSE_TIMEOUT)
+    }
+
+    /// [`close`](Self::close) with a deadline of your own.
+    pub fn close_within(&self, limit: Duration) -> Promise<io::Result<CloseReport>> {
+        let Some(members) = self.members.get::<RefCell<Members>>().map(|members| members.take())
+        else {
+            return Promise::resolved(Ok(CloseReport::default()));
+        };
+        self.members.close();
+        members.boss.into_iter().for_each(Acceptor::stop);
+        let local = members.close_local.map(|close| close(limit).map(Ok));
+        let reports = Promise::all(
+            members.workers.into_iter().map(|worker| worker.close_within(limit)).chain(local),
+        );
+        spawn(async {
+            let cut = reports
+                .await
+                .into_iter()
+                .map(|report| report.map(|report| report.cut))
+                .sum::<io::Result<_>>()?;
+            Ok(CloseReport { cut })
+        })
+    }
+}

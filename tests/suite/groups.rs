@@ -1,0 +1,123 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::mpsc;
+
+use tidewheel::group::{self, Layout};
+use tidewheel::{http, net, pipeline, set_interval, set_timeout};
+
+use crate::http::GET;
+use crate::support::{PATIENCE, Peer, TestLoop, ms, secs};
+
+/// Each loop counts for itself, in a plain variable.
+fn counting_server(worker: usize) -> io::Result<http::Server> {
+    let mut count = 0;
+    Ok(http::create_server(move |_, res| {
+        count += 1;
+        res.end(format!("{worker} {count}"));
+    }))
+}
+
+fn requests_per_worker(layout: Layout, connections: usize) -> Vec<usize> {
+    let event_loop = TestLoop::new();
+    let group = group::listen("127.0.0.1:0", layout, counting_server).unwrap();
+    let mut counts = BTreeMap::new();
+    for _ in 0..connections {
+        let reply = Peer::connect(&event_loop, Some(group.local_addr())).get("/");
+        let (worker, count) = reply.text().split_once(' ').unwrap();
+        counts.insert(worker.to_owned(), count.parse().unwrap());
+    }
+    assert_eq!(event_loop.wait(group.close()).unwrap().cut, 0);
+    assert_eq!(event_loop.wait(group.close()).unwrap().cut, 0);
+    event_loop.finish();
+    counts.into_values().collect()
+}
+
+#[test]
+fn connections_are_spread_evenly() {
+    assert_eq!(requests_per_worker(Layout::Single, 5), [5]);
+    assert_eq!(requests_per_worker(Layout::Workers(3), 30), [10, 10, 10]);
+    if cfg!(target_os = "linux") {
+        let counts = requests_per_worker(Layout::SharedPort(2), 300);
+        assert!(
+            counts.iter().sum::<usize>() == 300
+                && counts.iter().all(|count| (75..225).contains(count)),
+            "{counts:?}"
+        );
+    }
+}
+
+#[test]
+fn it_serves_pipelines_and_goes_on_if_a_worker_stops() {
+    let event_loop = TestLoop::new();
+    let (report, stopped) = mpsc::channel();
+    let group = group::listen("127.0.0.1:0", Layout::Workers(2), move |worker| {
+        if worker == 0 {
+            let report = report.clone();
+            let on_loop_end = crate::support::OnDrop(move || _ = report.send(()));
+            set_timeout(secs(3600), move || drop(on_loop_end));
+            tidewheel::stop();
+        }
+        Ok(pipeline::create_server(crate::pipelines::shouting))
+    });
+    let address = group.unwrap().local_addr();
+    stopped.recv_timeout(PATIENCE).unwrap();
+    (0..4).for_each(|_| {
+        assert_eq!(Peer::connect(&event_loop, Some(address)).send("a\n").take(2), b"A\n")
+    });
+}
+
+#[test]
+fn a_failure_to_start_is_reported_and_leaves_nothing_running() {
+    let event_loop = TestLoop::new();
+    let start = |layout, build: fn(usize) -> io::Result<net::Server>| {
+        group::listen("127.0.0.1:0", layout, build).unwrap_err().to_string()
+    };
+    let second_fails = |worker| {
+        if worker == 1 {
+            Err(io::Error::other("no database"))
+        } else {
+            Ok(net::create_server(|_| {}))
+        }
+    };
+    assert_eq!(start(Layout::Workers(3), second_fails), "worker 1 failed to start: no database");
+    assert!(start(Layout::Workers(1), |_| panic!("a bug")).contains("a bug"));
+    assert!(start(Layout::Workers(0), second_fails).contains("at least one"));
+    event_loop.finish();
+
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let error = group::listen(taken.local_addr().unwrap(), Layout::Workers(1), counting_server)
+        .unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::AddrInUse);
+}
+
+#[test]
+fn it_closes_as_a_whole() {
+    for (answers, limit, expected_cut) in [(true, secs(30), 0), (false, ms(20), 2)] {
+        let (event_loop, (report, arrivals)) = (TestLoop::new(), mpsc::channel());
+        let group = group::listen("127.0.0.1:0", Layout::Workers(2), move |_| {
+            let report = report.clone();
+            if !answers {
+                set_interval(secs(1), |_| {}); // Only the deadline can end this worker.
+            }
+            Ok(http::create_server(move |req, res| {
+                report.send(()).unwrap();
+                req.on_end(move || res.end("finished"));
+            }))
+        });
+        let group = group.unwrap();
+        let mut clients = [(); 2].map(|()| Peer::connect(&event_loop, Some(group.local_addr())));
+        for client in &mut clients {
+            client.send(GET.replace("\r\n\r\n", "\r\nContent-Length: 1\r\n\r\n"));
+            event_loop.until(|| arrivals.try_recv().is_ok());
+        }
+        let closed = group.close_within(limit);
+        for mut client in clients {
+            if answers {
+                assert_eq!(client.send("x").reply().text(), "finished");
+            }
+            client.expect_close();
+        }
+        assert_eq!(event_loop.wait(closed).unwrap().cut, expected_cut);
+        event_loop.finish();
+    }
+}
