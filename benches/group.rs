@@ -17,7 +17,7 @@ fn main() {
     divan::main();
 }
 
-/// About a millisecond of work.
+/// A couple of milliseconds of work.
 fn compute() -> u64 {
     let mut hasher = DefaultHasher::new();
     (0..black_box(500_000_u64)).for_each(|number| number.hash(&mut hasher));

@@ -55,13 +55,13 @@ impl FramingFields {
             self.has_transfer_encoding = true;
             for coding in list(field.value) {
                 self.codings += 1;
-                self.ends_in_chunked = coding.eq_ignore_ascii_case(b"chunked");
+                self.ends_in_chunked = is_named(coding, b"chunked");
             }
         } else if is_named(field.name, b"connection") {
             for option in list(field.value) {
-                self.close |= option.eq_ignore_ascii_case(b"close");
-                self.keep_alive |= option.eq_ignore_ascii_case(b"keep-alive");
-                self.upgrade |= option.eq_ignore_ascii_case(b"upgrade");
+                self.close |= is_named(option, b"close");
+                self.keep_alive |= is_named(option, b"keep-alive");
+                self.upgrade |= is_named(option, b"upgrade");
             }
         }
         Ok(())

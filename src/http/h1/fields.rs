@@ -17,8 +17,8 @@ pub struct Fields {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Span {
-    start: u32,
-    length: u32,
+    start: usize,
+    length: usize,
 }
 
 impl Span {
@@ -26,7 +26,7 @@ impl Span {
     #[inline]
     pub fn of(part: &[u8], whole: &[u8]) -> Self {
         let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
-        Self { start: start as u32, length: part.len() as u32 }
+        Self { start, length: part.len() }
     }
 }
 
@@ -83,9 +83,8 @@ impl Fields {
 
     #[inline]
     pub(super) fn bytes(&self, span: Span) -> &[u8] {
-        let start = span.start as usize;
         // An empty part may point anywhere.
-        self.bytes.get(start..start + span.length as usize).unwrap_or_default()
+        self.bytes.get(span.start..span.start.wrapping_add(span.length)).unwrap_or_default()
     }
 
     /// For the parts that httparse has checked to be text.

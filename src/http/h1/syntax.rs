@@ -60,10 +60,12 @@ pub(super) fn decimal(value: &[u8]) -> Option<u64> {
     str::from_utf8(value).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
 }
 
-/// Whether the token `name` is `lower_case`, in any letter case. Setting bit 5 lowers a letter and
-/// keeps a hyphen, and with the length known the compiler compares whole words at once.
+/// Whether `word`, which has no control character, is `lower_case` in any letter case. Setting bit 5
+/// lowers a letter and keeps a hyphen, and with the length known, whole words are compared at once.
 #[inline(always)]
-pub(super) fn is_named<const N: usize>(name: &str, lower_case: &[u8; N]) -> bool {
-    <[u8; N]>::try_from(name.as_bytes())
-        .is_ok_and(|name| name.map(|byte| byte | 0x20) == *lower_case)
+pub(super) fn is_named<const N: usize>(word: impl AsRef<[u8]>, lower_case: &[u8; N]) -> bool {
+    let differences = |word: &[u8; N]| {
+        (0..N).fold(0, |bits, index| bits | (word[index] | 0x20) ^ lower_case[index])
+    };
+    word.as_ref().as_array().is_some_and(|word| differences(word) == 0)
 }
