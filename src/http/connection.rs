@@ -281,13 +281,18 @@ impl Connection {
                 self.socket.unshift(unused);
                 last.dismantle();
             }
-            // The client has said that it is done, and sent nothing that a stray line could follow.
-            _ if unused.is_empty() && last.head.is_last_word() => {
+            _ if unused.is_empty() && self.need_not_linger(last) => {
                 self.close();
                 self.socket.destroy_soon();
             }
             _ => self.close(),
         }
+    }
+
+    /// The client has said that it is done and has kept its word so far, and the reply is a small
+    /// one that is still in the queue. A large one may wait in the kernel, where a reset destroys it.
+    fn need_not_linger(&self, last: &Exchange) -> bool {
+        last.head.is_last_word() && !self.paused.get() && self.socket.queued_bytes() > 0
     }
 
     /// With no data listener left, the socket discards what the client is still sending, so that

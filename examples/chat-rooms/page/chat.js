@@ -15,19 +15,19 @@ function show(text) {
   if (following) lines.scrollTop = lines.scrollHeight;
 }
 
-socket.onmessage = ({ data }) => {
+socket.addEventListener('message', ({ data }) => {
   show(data);
   input.type = data === 'Password?' ? 'password' : 'text';
-};
+});
 
-socket.onclose = () => {
+socket.addEventListener('close', () => {
   show('* Disconnected. Reload the page to come back.');
   input.disabled = true;
-};
+});
 
-form.onsubmit = (event) => {
+form.addEventListener('submit', (event) => {
   event.preventDefault();
   if (socket.readyState !== WebSocket.OPEN) return;
   socket.send(input.value);
   input.value = '';
-};
+});

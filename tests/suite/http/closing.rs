@@ -1,5 +1,5 @@
 use super::{GET, Manual};
-use crate::support::{MIB, Record, Slot, TestLoop, pattern, secs};
+use crate::support::{MIB, Peer, Record, Slot, TestLoop, pattern, secs};
 
 #[test]
 fn close_answers_the_busy_and_closes_the_idle_and_the_silent() {
@@ -78,11 +78,15 @@ fn idle_or_all_connections_can_be_closed_while_the_server_goes_on() {
 }
 
 #[test]
-fn a_client_that_asks_to_close_gets_every_byte_and_is_not_waited_for() {
+fn a_client_that_asks_to_close_is_waited_for_only_if_a_reset_could_cost_it_bytes() {
     let event_loop = TestLoop::new();
-    let server = Manual::new(&event_loop);
-    let (mut client, _req, res) = server.ask("GET / HTTP/1.0\r\n\r\n");
-    res.end(pattern(8 * MIB));
-    assert!(client.reply().body == pattern(8 * MIB));
-    event_loop.until(|| server.server.connections() == 0);
+    let server = super::serve(|req, res| res.end(pattern(req.path()[1..].parse().unwrap())));
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    assert_eq!(client.send("GET /100 HTTP/1.0\r\n\r\n").reply().body.len(), 100);
+    event_loop.until(|| server.connections() == 0);
+
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    client.send("GET /1000000 HTTP/1.0\r\n\r\n");
+    event_loop.settle();
+    assert!(client.send("\r\n").reply().body == pattern(1_000_000));
 }
