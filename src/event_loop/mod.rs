@@ -54,7 +54,7 @@ pub(crate) type NotSend = PhantomData<*const ()>;
 #[track_caller]
 pub fn run(main: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     assert!(
-        with_loop(|_| ()).is_none(),
+        !state::has_loop(),
         "this thread already has an event loop: call the code directly, or `run` it on another thread"
     );
     let event_loop = EventLoop::new()?;

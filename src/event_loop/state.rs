@@ -97,6 +97,10 @@ pub(crate) fn with_loop<R>(action: impl FnOnce(&mut State) -> R) -> Option<R> {
     CURRENT.try_with(lend).ok().flatten()
 }
 
+pub(crate) fn has_loop() -> bool {
+    with_loop(|_| ()).is_some()
+}
+
 /// [`with_loop`] for functions that create something, and so cannot do without a loop.
 #[inline]
 #[track_caller]

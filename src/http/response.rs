@@ -8,8 +8,8 @@ use super::exchange::Exchange;
 use crate::event_loop::scope::Callback;
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::net::Socket;
-use crate::stream::endpoint::{listen, listen_once};
-use crate::stream::{Bytes, Endpoint, Event, Events, Listener, Sink};
+use crate::stream::endpoint::{listen, listen_for_close};
+use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
 
 /// The answer to one request. Keep it for as long as answering takes; clones are the same response.
 ///
@@ -106,8 +106,8 @@ impl Response {
                 origin: Location::caller(),
             });
         }
-        listen_once(self, Events::CLOSE, |event| {
-            if let Event::Close(Some(_)) = event {
+        listen_for_close(self, |error| {
+            if error.is_some() {
                 listener();
             }
         });

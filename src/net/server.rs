@@ -14,7 +14,7 @@ use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
 use crate::event_loop::callback_list::CallbackList;
-use crate::event_loop::state::with_loop;
+use crate::event_loop::state::has_loop;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
@@ -146,10 +146,11 @@ impl Server {
         }
     }
 
-    /// Serves `socket` as if this server had accepted it. A closed server closes it.
+    /// Serves `socket` as if this server had accepted it, but as it is: no TLS is added. A closed
+    /// server closes it.
     pub fn accept(&self, socket: Socket) {
         let server = *self;
-        if with_loop(|_| ()).is_some() {
+        if has_loop() {
             crate::set_immediate(move || match server.settings_if_open() {
                 Some(settings) if !socket.is_closed() => {
                     socket.replace_settings(settings);

@@ -10,7 +10,7 @@ use std::panic::Location;
 use std::rc::Rc;
 
 use super::{Channel, FrameDecoder, FrameEncoder, Handler, Pipeline};
-use crate::event_loop::state::with_loop;
+use crate::event_loop::state::has_loop;
 use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener, Source};
 use crate::{Origin, TimeSlice, Timer, callback_scope, set_immediate, set_interval};
@@ -115,7 +115,7 @@ pub(super) fn attach<M: 'static>(
         heard_since_idle: Cell::new(false),
     });
     let events = Events::CONNECT | Events::DATA | Events::END | Events::DRAIN | Events::CLOSE;
-    if with_loop(|_| ()).is_none() || !socket.add_listener(events, Rc::clone(&running) as _) {
+    if !has_loop() || !socket.add_listener(events, Rc::clone(&running) as _) {
         return channel;
     }
     socket.set_allow_half_open(true);

@@ -97,6 +97,18 @@ pub(crate) fn listen_once(
     })
 }
 
+#[track_caller]
+pub(crate) fn listen_for_close(
+    endpoint: &impl Endpoint,
+    callback: impl FnOnce(Option<&io::Error>) + 'static,
+) {
+    listen_once(endpoint, Events::CLOSE, |event| {
+        if let Event::Close(error) = event {
+            callback(error);
+        }
+    });
+}
+
 /// Gives a [`Source`] its everyday methods, as inherent ones so that users import no trait.
 macro_rules! source_methods {
     () => {

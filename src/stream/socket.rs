@@ -10,10 +10,10 @@ use bytes::Bytes;
 
 use super::collect::collect;
 use super::driver::{Link, State, Stream};
-use super::endpoint::{listen, listen_once, source_methods};
+use super::endpoint::{listen, listen_for_close, listen_once, source_methods};
 use super::output::Ending;
 use super::write_queue::WriteQueue;
-use super::{Endpoint, Event, Events, Limits, Listener, Settings, Sink, Source, Transport};
+use super::{Endpoint, Events, Limits, Listener, Settings, Sink, Source, Transport};
 use crate::{Promise, Watcher};
 
 /// A stream of bytes: a TCP or Unix connection, or one way only, a pipe or a file.
@@ -164,11 +164,7 @@ impl Socket {
     /// Calls `listener` when the socket has closed, with the error if there was one.
     #[track_caller]
     pub fn on_close(&self, listener: impl FnOnce(Option<&io::Error>) + 'static) {
-        listen_once(self, Events::CLOSE, |event| {
-            if let Event::Close(error) = event {
-                listener(error);
-            }
-        });
+        listen_for_close(self, listener);
     }
 
     /// Raises the timeout event whenever no byte has moved either way for `limit`. With no

@@ -13,7 +13,7 @@ use std::time::Duration;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::error::explain;
-use crate::event_loop::state::with_loop;
+use crate::event_loop::state::has_loop;
 use crate::http::Fields;
 use crate::net::Socket;
 use crate::stream::endpoint::Pause;
@@ -173,7 +173,7 @@ impl Body {
     }
 
     fn book_pump(self: &Rc<Self>) {
-        if with_loop(|_| ()).is_some() && !self.pump_booked.replace(true) {
+        if has_loop() && !self.pump_booked.replace(true) {
             let body = Rc::clone(self);
             set_immediate(move || {
                 body.pump_booked.set(false);

@@ -13,8 +13,8 @@ use crate::http::Fields;
 use crate::http::h1::{Framing, ResponseHead};
 use crate::net::Socket;
 use crate::stream::collect::collect;
-use crate::stream::endpoint::{listen_once, source_methods};
-use crate::stream::{Endpoint, Event, Events, Listener, Source};
+use crate::stream::endpoint::{listen_for_close, source_methods};
+use crate::stream::{Endpoint, Events, Listener, Source};
 
 /// A response's head, and its body as a source of bytes. Clones are the same response.
 ///
@@ -146,11 +146,7 @@ impl ClientResponse {
     /// Calls `listener` when a body that is being read is over, with the error if it was cut off.
     #[track_caller]
     pub fn on_close(&self, listener: impl FnOnce(Option<&io::Error>) + 'static) {
-        listen_once(self, Events::CLOSE, |event| {
-            if let Event::Close(error) = event {
-                listener(error);
-            }
-        });
+        listen_for_close(self, listener);
     }
 
     /// The fields that followed a chunked body, once it has ended.
