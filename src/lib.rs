@@ -34,6 +34,8 @@
 //! 3. `stream/`, starting at `driver.rs`; then `net/`, `fs/` and `process/`.
 //! 4. `tls/`, `pipeline/` and `group/`.
 //! 5. `http/`, starting at `connection.rs`; then `websocket/`.
+//!
+//! `inspect/` stands beside them all: the loop tells it what happens, through `inspect/probe.rs`.
 
 mod emitter;
 mod error;
@@ -43,6 +45,7 @@ pub mod fs;
 pub mod group;
 #[cfg(feature = "http")]
 pub mod http;
+pub mod inspect;
 #[cfg(feature = "net")]
 pub mod net;
 #[cfg(feature = "net")]
@@ -94,4 +97,6 @@ mod manual {
     struct ClientsAndTls;
     #[doc = include_str!("../docs/pipelines-and-groups.md")]
     struct PipelinesAndGroups;
+    #[doc = include_str!("../docs/inspecting.md")]
+    struct Inspecting;
 }

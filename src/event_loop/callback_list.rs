@@ -1,10 +1,9 @@
 //! The listeners of one event, which any of them may add to.
 
 use std::cell::RefCell;
-use std::panic::Location;
 use std::rc::Rc;
 
-use super::scope::{Origin, callback_scope};
+use super::scope::{Call, Origin, caller, run_callback};
 
 /// `F` is a `dyn FnMut`.
 pub(crate) struct CallbackList<F: ?Sized>(RefCell<Vec<(Rc<RefCell<F>>, Origin)>>);
@@ -18,7 +17,7 @@ impl<F: ?Sized> Default for CallbackList<F> {
 impl<F: ?Sized> CallbackList<F> {
     #[track_caller]
     pub fn add(&self, listener: Rc<RefCell<F>>) {
-        self.0.borrow_mut().push((listener, Location::caller()));
+        self.0.borrow_mut().push((listener, caller()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -28,12 +27,12 @@ impl<F: ?Sized> CallbackList<F> {
     /// Calls those who were there when it began, each in a callback scope. It stops at a panic,
     /// and returns false.
     #[inline(always)]
-    pub fn call_each(&self, mut call: impl FnMut(&mut F)) -> bool {
+    pub fn call_each(&self, name: &'static str, mut call: impl FnMut(&mut F)) -> bool {
         let count = self.0.borrow().len();
         count == 0
             || (0..count).all(|position| {
                 let (listener, origin) = self.0.borrow()[position].clone();
-                callback_scope(origin, || call(&mut listener.borrow_mut()))
+                run_callback(Call::Listener(name), origin, || call(&mut listener.borrow_mut()))
             })
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::scope::Call;
 use super::state::{with_loop, with_loop_or_panic};
 use super::watcher::{Watch, Watcher};
 
@@ -53,6 +54,10 @@ struct HookCallback<F> {
 }
 
 impl<F: FnMut(Hook) + 'static> Watch for HookCallback<F> {
+    fn kind(&self) -> &'static str {
+        "hook"
+    }
+
     fn on_run_again(&self, watcher: Watcher) {
         (self.callback.borrow_mut())(Hook(watcher));
     }
@@ -81,6 +86,6 @@ fn run(list: List) {
     // Hooks leave the list only in the close phase, so the positions hold.
     for position in 0..with_loop_or_panic(|state| list(&mut state.hooks).len()) {
         let watcher = with_loop_or_panic(|state| list(&mut state.hooks)[position]);
-        watcher.call(|hook| hook.on_run_again(watcher));
+        watcher.call(Call::Hook(watcher.0), |hook| hook.on_run_again(watcher));
     }
 }

@@ -6,19 +6,21 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use super::NotSend;
-use super::scope::{Callback, callback_scope};
+use super::scope::{Call, Callback, Origin, run_callback};
 use super::state::{with_loop, with_loop_or_panic};
 use super::table::{next_serial, set_referenced};
 use super::ticks::SPARE_CALLBACKS;
+use crate::inspect::probe::{self, Event};
 
 /// Runs `callback` in the next check phase. An immediate queued by an immediate waits a turn.
 #[track_caller]
 pub fn set_immediate(callback: impl FnOnce() + 'static) -> Immediate {
-    let entry = Entry { callback: Some(Callback::new(callback)), referenced: true };
+    let callback = Callback::new(callback);
     with_loop_or_panic(|state| {
         let immediates = &mut state.immediates;
         let number = immediates.first_number + immediates.queue.len() as u64;
-        immediates.queue.push_back(entry);
+        probe::note(Event::Queued(Call::Immediate(number), callback.origin));
+        immediates.queue.push_back(Entry { callback: Some(callback), referenced: true });
         immediates.referenced += 1;
         Immediate { queue: immediates.identity, number, _thread: PhantomData }
     })
@@ -35,7 +37,9 @@ pub struct Immediate {
 impl Immediate {
     /// Drops the callback, if it has not run yet.
     pub fn cancel(&self) {
-        drop(self.with_entry(|entry, count| entry.finish(count)));
+        if self.with_entry(|entry, count| entry.finish(count)).is_some() {
+            probe::note(Event::Cancelled(Call::Immediate(self.number)));
+        }
     }
 
     /// Lets the loop sleep or end without waiting for this callback.
@@ -92,18 +96,25 @@ impl Immediates {
         self.queue.is_empty()
     }
 
-    fn pop(&mut self) -> Option<Callback> {
+    /// The origin of each, and whether it is referenced.
+    pub fn list(&self) -> impl Iterator<Item = (Origin, bool)> {
+        self.queue
+            .iter()
+            .filter_map(|entry| Some((entry.callback.as_ref()?.origin, entry.referenced)))
+    }
+
+    fn pop(&mut self) -> Option<(u64, Callback)> {
         let mut entry = self.queue.pop_front()?;
         self.first_number += 1;
-        entry.finish(&mut self.referenced)
+        Some((self.first_number - 1, entry.finish(&mut self.referenced)?))
     }
 }
 
 pub(super) fn run_queued() {
     let batch = with_loop_or_panic(|state| state.immediates.queue.len());
     for _ in 0..batch {
-        if let Some(callback) = with_loop_or_panic(|state| state.immediates.pop()) {
-            callback_scope(callback.origin, callback.run);
+        if let Some((number, callback)) = with_loop_or_panic(|state| state.immediates.pop()) {
+            run_callback(Call::Immediate(number), callback.origin, callback.run);
         }
     }
     if batch > SPARE_CALLBACKS {

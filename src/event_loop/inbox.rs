@@ -3,15 +3,15 @@
 //! A sender pushes a job under a lock, and wakes the loop only if the inbox was empty, so a burst
 //! costs one system call. The loop takes all the jobs at once and runs them in the poll phase.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::scope::{Origin, callback_scope};
+use super::scope::{Call, Origin, run_callback};
 use super::state::{with_loop, with_loop_or_panic};
 use super::ticks::SPARE_CALLBACKS;
 use super::time_slice::TimeSlice;
+use crate::inspect::probe::{self, Event};
 
 /// No watcher has this slot.
 pub(super) const TOKEN: mio::Token = mio::Token(usize::MAX);
@@ -24,14 +24,14 @@ pub(crate) struct Job {
 pub(crate) struct Inbox {
     queue: Mutex<Queue>,
     waker: mio::Waker,
-    /// How many senders are keeping the loop alive.
-    senders: AtomicUsize,
 }
 
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
     closed: bool,
+    /// The senders that keep the loop alive, counted by the line that made them.
+    senders: BTreeMap<Origin, usize>,
 }
 
 impl Inbox {
@@ -50,12 +50,19 @@ impl Inbox {
         !self.lock().closed
     }
 
-    pub fn add_sender(&self) {
-        self.senders.fetch_add(1, Ordering::AcqRel);
+    pub fn add_sender(&self, origin: Origin) {
+        *self.lock().senders.entry(origin).or_default() += 1;
     }
 
-    pub fn remove_sender(&self) {
-        if self.senders.fetch_sub(1, Ordering::AcqRel) == 1 {
+    pub fn senders(&self) -> Vec<Origin> {
+        self.lock().senders.iter().flat_map(|(origin, count)| vec![*origin; *count]).collect()
+    }
+
+    pub fn remove_sender(&self, origin: Origin) {
+        let senders = &mut self.lock().senders;
+        senders.entry(origin).and_modify(|count| *count -= 1);
+        senders.retain(|_, count| *count > 0);
+        if senders.is_empty() {
             // The loop may be asleep with nothing else to wait for. Nobody is left to hear of a failure.
             let _ = self.waker.wake();
         }
@@ -108,11 +115,7 @@ pub(crate) struct Mail {
 
 impl Mail {
     pub fn new(registry: &mio::Registry) -> io::Result<Self> {
-        let inbox = Inbox {
-            queue: Mutex::default(),
-            waker: mio::Waker::new(registry, TOKEN)?,
-            senders: AtomicUsize::new(0),
-        };
+        let inbox = Inbox { queue: Mutex::default(), waker: mio::Waker::new(registry, TOKEN)? };
         Ok(Self { inbox: Arc::new(inbox), backlog: VecDeque::new(), woken: false })
     }
 
@@ -122,8 +125,8 @@ impl Mail {
 
     /// Whether a job is waiting, or a sender has promised one.
     pub fn is_expected(&self) -> bool {
-        // In this order: a sender posts first and leaves afterwards.
-        self.inbox.senders.load(Ordering::Acquire) > 0 || !self.inbox.lock().jobs.is_empty()
+        let queue = self.inbox.lock();
+        !queue.senders.is_empty() || !queue.jobs.is_empty()
     }
 
     /// Refuses jobs from now on, and returns those that will never run.
@@ -137,6 +140,11 @@ impl Mail {
         if self.backlog.is_empty() && std::mem::take(&mut self.woken) {
             self.backlog.shrink_to(SPARE_CALLBACKS);
             std::mem::swap(&mut self.inbox.lock().jobs, &mut self.backlog);
+            if probe::is_observed() {
+                self.backlog
+                    .iter()
+                    .for_each(|job| probe::note(Event::Queued(Call::Job, job.origin)));
+            }
         }
     }
 }
@@ -145,7 +153,7 @@ pub(super) fn run_jobs() {
     with_loop_or_panic(|state| state.mail.collect());
     let mut slice = TimeSlice::new();
     while let Some(job) = with_loop_or_panic(|state| state.mail.backlog.pop_front()) {
-        callback_scope(job.origin, job.run);
+        run_callback(Call::Job, job.origin, job.run);
         if slice.is_spent() {
             break;
         }

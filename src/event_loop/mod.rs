@@ -23,8 +23,9 @@ use std::io;
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use crate::inspect::probe::{self, Event, Frame};
 use crate::timer::clock::Clock;
-use scope::OnPanic;
+use scope::{Call, OnPanic, caller};
 use state::{Running, State, with_loop, with_loop_or_panic};
 
 /// Marks a handle as belonging to the thread that made it.
@@ -103,9 +104,11 @@ impl EventLoop {
     #[track_caller]
     pub fn enter<R>(&self, script: impl FnOnce() -> R) -> R {
         let _running = Running::begin();
-        let result = script();
-        turn::finish_script();
-        result
+        let origin = caller();
+        turn::script(|| {
+            let _frame = Frame::enter(Call::Script, origin);
+            script()
+        })
     }
 
     /// Turns the loop until nothing keeps it alive, or until [`stop`]. It can be run again.
@@ -145,7 +148,7 @@ impl EventLoop {
     #[track_caller]
     pub(crate) fn step(&self, max_wait: Option<Duration>) -> io::Result<Step> {
         let _running = Running::begin();
-        turn::finish_script(); // The caller may have queued work outside any callback.
+        turn::script(|| {}); // The caller may have queued work outside any callback.
         if with_loop_or_panic(|state| turn::is_alive(state) && !state.stop_requested) {
             turn::turn(max_wait)?;
         }
@@ -184,6 +187,7 @@ impl Drop for EventLoop {
         while let Some(contents) = with_loop(State::take_contents).flatten() {
             drop(contents);
         }
+        probe::note(Event::LoopEnded);
         state::uninstall();
     }
 }
@@ -213,6 +217,8 @@ impl Builder {
     /// Creates the loop, which is this thread's until it is dropped. Fails if there is one already.
     pub fn build(self) -> io::Result<EventLoop> {
         state::install(State::new(Clock::new(self.virtual_clock), self.on_panic)?)?;
-        Ok(EventLoop(PhantomData))
+        let event_loop = EventLoop(PhantomData);
+        probe::loop_began()?;
+        Ok(event_loop)
     }
 }

@@ -14,7 +14,8 @@ use super::immediate::Immediates;
 use super::inbox::Mail;
 use super::scope::{OnPanic, Panics};
 use super::ticks::Ticks;
-use super::watcher::{Readiness, Watchers};
+use super::watcher::{Readiness, Watcher, Watchers};
+use crate::inspect::probe;
 use crate::timer::clock::Clock;
 use crate::timer::schedule::Timers;
 
@@ -29,8 +30,8 @@ pub(crate) struct State {
     /// Shared so that a user's `Source::register` can run with the state released.
     pub poll: Rc<RefCell<mio::Poll>>,
     pub events: mio::Events,
-    /// The last poll's events, as (watcher's slot, readiness). Kept only to reuse its memory.
-    pub ready: Vec<(usize, Readiness)>,
+    /// The last poll's events. Kept only to reuse its memory.
+    pub ready: Vec<(Watcher, Readiness)>,
     pub timers: Timers,
     pub watchers: Watchers,
     pub ticks: Ticks,
@@ -40,7 +41,7 @@ pub(crate) struct State {
     pub panics: Panics,
     pub turns: u64,
     pub stop_requested: bool,
-    running: bool,
+    pub running: bool,
 }
 
 impl State {
@@ -139,12 +140,14 @@ impl Running {
             !nested,
             "the event loop is already running: instead of driving it from a callback, return, and continue in a later one"
         );
+        probe::work_began();
         Self
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
+        probe::work_ended();
         with_loop(|state| state.running = false);
     }
 }

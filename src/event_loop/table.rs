@@ -83,6 +83,10 @@ impl<T> Table<T> {
         self.entries.get(slot).map(|(serial, _)| *serial)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().map(|(_, (_, value))| value)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

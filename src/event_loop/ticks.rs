@@ -5,8 +5,9 @@
 
 use std::collections::VecDeque;
 
-use super::scope::{Callback, contain};
+use super::scope::{Call, Callback, contain};
 use super::state::{with_loop, with_loop_or_panic};
+use crate::inspect::probe::{self, Event};
 
 /// Room that a queue keeps after a burst.
 pub(super) const SPARE_CALLBACKS: usize = 1024;
@@ -15,19 +16,19 @@ pub(super) const SPARE_CALLBACKS: usize = 1024;
 #[track_caller]
 pub fn next_tick(callback: impl FnOnce() + 'static) {
     let callback = Callback::new(callback);
-    with_loop_or_panic(|state| state.ticks.ticks.push_back(callback));
+    with_loop_or_panic(|state| state.ticks.push(Call::Tick, callback));
 }
 
 /// Runs `callback` after the current callback and its ticks. Promises and tasks use this queue.
 #[track_caller]
 pub fn queue_microtask(callback: impl FnOnce() + 'static) {
     let callback = Callback::new(callback);
-    with_loop_or_panic(|state| state.ticks.microtasks.push_back(callback));
+    with_loop_or_panic(|state| state.ticks.push(Call::Microtask, callback));
 }
 
 /// [`queue_microtask`] for handle methods and drops, which must not panic when the loop is gone.
 pub(crate) fn try_queue_microtask(callback: Callback) {
-    with_loop(|state| state.ticks.microtasks.push_back(callback));
+    with_loop(|state| state.ticks.push(Call::Microtask, callback));
 }
 
 #[derive(Default)]
@@ -43,6 +44,17 @@ impl Ticks {
     pub fn is_empty(&self) -> bool {
         self.ticks.is_empty() && self.microtasks.is_empty()
     }
+
+    #[inline]
+    fn queue(&mut self, call: Call) -> &mut VecDeque<Callback> {
+        if call == Call::Tick { &mut self.ticks } else { &mut self.microtasks }
+    }
+
+    #[inline]
+    fn push(&mut self, call: Call, callback: Callback) {
+        probe::note(Event::Queued(call, callback.origin));
+        self.queue(call).push_back(callback);
+    }
 }
 
 #[inline]
@@ -56,14 +68,15 @@ pub(super) fn drain() {
 fn drain_both_queues() {
     let _draining = Draining::begin();
     while with_loop_or_panic(|state| !state.ticks.is_empty()) {
-        drain_queue(|queues| &mut queues.ticks);
-        drain_queue(|queues| &mut queues.microtasks);
+        drain_queue(Call::Tick);
+        drain_queue(Call::Microtask);
     }
 }
 
-fn drain_queue(queue: impl Fn(&mut Ticks) -> &mut VecDeque<Callback>) {
-    while let Some(callback) = with_loop_or_panic(|state| queue(&mut state.ticks).pop_front()) {
-        contain(callback.origin, callback.run);
+#[inline(always)]
+fn drain_queue(call: Call) {
+    while let Some(callback) = with_loop_or_panic(|state| state.ticks.queue(call).pop_front()) {
+        contain(call, callback.origin, callback.run);
     }
 }
 
@@ -72,12 +85,14 @@ struct Draining;
 impl Draining {
     fn begin() -> Self {
         with_loop(|state| state.ticks.draining = true);
+        probe::note(Event::DrainBegan);
         Self
     }
 }
 
 impl Drop for Draining {
     fn drop(&mut self) {
+        probe::note(Event::DrainEnded);
         with_loop(|state| {
             state.ticks.draining = false;
             state.ticks.ticks.shrink_to(SPARE_CALLBACKS);

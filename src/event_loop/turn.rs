@@ -8,33 +8,59 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::state::{State, with_loop_or_panic};
-use super::watcher::Readiness;
+use super::watcher::{Readiness, Watcher};
 use super::{hooks, immediate, inbox, ticks, watcher};
+use crate::inspect::probe::{self, Event};
 use crate::timer;
 
-pub(super) fn turn(max_wait: Option<Duration>) -> io::Result<()> {
-    with_loop_or_panic(|state| state.turns += 1);
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Phase {
+    /// Code outside any turn, such as the main script.
+    Script,
+    Timers,
+    /// I/O work left over from the last turn.
+    Pending,
+    Prepare,
+    /// The only place where the thread sleeps.
+    Poll,
+    Check,
+    Close,
+}
 
-    phase(timer::run_due); // timers
-    phase(watcher::run_pending); // pending: I/O work left over from the last turn
-    phase(hooks::run_prepare); // prepare
-    phase(|| poll(max_wait))?; // poll: the only place where the thread sleeps
-    phase(immediate::run_queued); // check
-    phase(hooks::run_check);
-    phase(watcher::run_closing); // close
+pub(super) fn turn(max_wait: Option<Duration>) -> io::Result<()> {
+    with_loop_or_panic(|state| {
+        state.turns += 1;
+        probe::note(Event::TurnBegan(state.turns));
+    });
+
+    phase(Phase::Timers, timer::run_due);
+    phase(Phase::Pending, watcher::run_pending);
+    phase(Phase::Prepare, hooks::run_prepare);
+    phase(Phase::Poll, || poll(max_wait))?;
+    phase(Phase::Check, immediate::run_queued);
+    phase(Phase::Check, hooks::run_check);
+    phase(Phase::Close, watcher::run_closing);
+
+    probe::note(Event::TurnEnded);
     Ok(())
 }
 
 /// Runs a phase and then its end-of-phase hooks, which is when sockets send what was written.
-fn phase<R>(run: impl FnOnce() -> R) -> R {
+fn phase<R>(phase: Phase, run: impl FnOnce() -> R) -> R {
+    probe::phase_began(phase);
     let result = run();
     watcher::run_end_of_phase();
+    probe::note(Event::PhaseEnded);
     result
 }
 
-/// Code outside any turn, such as the main script, counts as one callback in a phase of its own.
-pub(super) fn finish_script() {
-    phase(ticks::drain);
+/// Code outside any turn counts as one callback in a phase of its own.
+pub(super) fn script<R>(run: impl FnOnce() -> R) -> R {
+    phase(Phase::Script, || {
+        let result = run();
+        ticks::drain();
+        result
+    })
 }
 
 /// Whether anything can still happen that the program is waiting for.
@@ -58,9 +84,10 @@ fn sleep_time(state: &mut State, max_wait: Option<Duration>) -> Option<Duration>
 }
 
 fn poll(max_wait: Option<Duration>) -> io::Result<()> {
+    probe::work_ended();
     let mut ready = with_loop_or_panic(|state| wait_for_events(state, max_wait))?;
-    for (slot, readiness) in ready.drain(..) {
-        watcher::run_ready(slot, readiness);
+    for (watcher, readiness) in ready.drain(..) {
+        watcher::run_ready(watcher, readiness);
     }
     with_loop_or_panic(|state| state.ready = ready);
     inbox::run_jobs();
@@ -70,12 +97,13 @@ fn poll(max_wait: Option<Duration>) -> io::Result<()> {
 fn wait_for_events(
     state: &mut State,
     max_wait: Option<Duration>,
-) -> io::Result<Vec<(usize, Readiness)>> {
+) -> io::Result<Vec<(Watcher, Readiness)>> {
     let sleep = sleep_time(state, max_wait);
     let would_sleep = sleep != Some(Duration::ZERO);
     if would_sleep {
         state.timers.release_spare_memory();
         state.watchers.release_spare_memory();
+        probe::note(Event::SleepBegan(sleep));
     }
 
     // A virtual clock only glances at the sockets, and if they are quiet it skips the sleep.
@@ -90,12 +118,13 @@ fn wait_for_events(
         state.timers.skip_ahead(max_wait);
     }
     state.timers.clock.read();
+    probe::poll_returned();
 
     let mut ready = take(&mut state.ready);
     for event in &state.events {
         match event.token() {
             inbox::TOKEN => state.mail.woken = true,
-            mio::Token(slot) => ready.push((slot, Readiness::of(event))),
+            token => ready.extend(state.watchers.find(token).zip(Some(Readiness::of(event)))),
         }
     }
     Ok(ready)

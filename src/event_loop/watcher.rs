@@ -8,16 +8,16 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::io;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::rc::Rc;
 
 use mio::event::{Event, Source};
 
 use super::NotSend;
-use super::scope::{Origin, callback_scope};
+use super::scope::{Call, Origin, caller, run_callback};
 use super::state::{with_loop, with_loop_or_panic};
 use super::table::{Key, Table, set_referenced};
 use super::ticks::SPARE_CALLBACKS;
+use crate::inspect::probe;
 
 /// The calls that the loop makes to the object behind a [`Watcher`].
 ///
@@ -36,6 +36,16 @@ pub trait Watch: Any {
 
     /// Close phase, once after [`Watcher::close`]. Afterwards the loop lets go of the object.
     fn on_close(&self, watcher: Watcher) {}
+
+    /// What to call it in the list of [handles](crate::inspect::handles) and in a trace.
+    fn kind(&self) -> &'static str {
+        "watcher"
+    }
+
+    /// What tells it from others in that list, such as an address. Any callback may ask for this.
+    fn detail(&self) -> String {
+        String::new()
+    }
 }
 
 /// What the kernel said about a source. These are hints: only the call itself tells the truth.
@@ -80,19 +90,20 @@ impl Watcher {
     /// Hands `object` to the loop.
     #[track_caller]
     pub fn new(object: Rc<impl Watch>) -> Self {
-        let origin = Location::caller();
-        let entry = Entry { object, origin, referenced: true, queued: [false; 3] };
-        with_loop_or_panic(|state| {
-            state.watchers.referenced += 1;
-            Self(state.watchers.table.insert(entry), PhantomData)
-        })
+        Self::new_with(|_| object)
     }
 
     /// [`new`](Self::new) for an object that wants to hold its own handle.
     #[track_caller]
     pub fn new_with<T: Watch>(make: impl FnOnce(Self) -> Rc<T>) -> Self {
-        let watcher = Self::new(NOTHING.with(Rc::clone));
+        let (object, origin) = (NOTHING.with(Rc::clone), caller());
+        let entry = Entry { object, origin, referenced: true, listed: true, queued: [false; 3] };
+        let watcher = with_loop_or_panic(|state| {
+            state.watchers.referenced += 1;
+            Self(state.watchers.table.insert(entry), PhantomData)
+        });
         let object = make(watcher);
+        probe::note(probe::Event::Opened(watcher.0, &*object));
         with_loop_or_panic(|state| state.watchers.table[watcher.0.slot()].object = object);
         watcher
     }
@@ -148,6 +159,17 @@ impl Watcher {
         self.set_referenced(true)
     }
 
+    /// [`unref`](Self::unref) for a part of something else, which the list of handles leaves out.
+    #[cfg(feature = "net")]
+    pub(crate) fn unlist(&self) -> Self {
+        with_loop(|state| state.watchers.table.get_mut(self.0).map(|entry| entry.listed = false));
+        self.unref()
+    }
+
+    pub(crate) fn set_origin(&self, origin: Origin) {
+        with_loop(|state| state.watchers.table.get_mut(self.0).map(|entry| entry.origin = origin));
+    }
+
     pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
         with_loop(|state| {
             let Watchers { table, referenced: count, .. } = &mut state.watchers;
@@ -164,6 +186,7 @@ impl Watcher {
             if let Some(entry) = state.watchers.table.get_mut(self.0)
                 && !std::mem::replace(&mut entry.queued[queue as usize], true)
             {
+                probe::note(probe::Event::Queued(queue.call(self.0), entry.origin));
                 state.watchers.queues[queue as usize].push_back(*self);
             }
         });
@@ -181,16 +204,18 @@ impl Watcher {
 
     /// Makes one call to the object, unless it is closing.
     #[inline]
-    pub(super) fn call(self, hook: impl FnOnce(&dyn Watch)) {
+    pub(super) fn call(self, call: Call, hook: impl FnOnce(&dyn Watch)) {
         let found = with_loop_or_panic(|state| {
             let entry = state.watchers.table.get_mut(self.0)?;
             (!entry.queued[Queue::Closing as usize])
                 .then(|| (Rc::clone(&entry.object), entry.origin))
         });
-        if let Some((object, origin)) = found
-            && !callback_scope(origin, || hook(&*object))
-        {
-            self.close();
+        match found {
+            Some((object, origin)) if !run_callback(call, origin, || hook(&*object)) => {
+                self.close()
+            }
+            Some(_) => {}
+            None => probe::note(probe::Event::Cancelled(call)),
         }
     }
 }
@@ -202,10 +227,22 @@ enum Queue {
     Closing,
 }
 
+impl Queue {
+    #[inline]
+    fn call(self, watcher: Key) -> Call {
+        match self {
+            Self::Pending => Call::RunAgain(watcher),
+            Self::EndOfPhase => Call::EndOfPhase(watcher),
+            Self::Closing => Call::Close(watcher),
+        }
+    }
+}
+
 struct Entry {
     object: Rc<dyn Watch>,
     origin: Origin,
     referenced: bool,
+    listed: bool,
     /// Which queues hold this watcher, so that asking twice gives one call.
     queued: [bool; 3],
 }
@@ -226,17 +263,29 @@ impl Watchers {
         self.queues.iter().any(|queue| !queue.is_empty())
     }
 
+    /// Each open watcher's object and origin, and whether it is referenced.
+    pub fn list(&self) -> impl Iterator<Item = (Rc<dyn Watch>, Origin, bool)> {
+        let is_open = |entry: &&Entry| entry.listed && !entry.queued[Queue::Closing as usize];
+        let open = self.table.values().filter(is_open);
+        open.map(|entry| (Rc::clone(&entry.object), entry.origin, entry.referenced))
+    }
+
+    /// The watcher that an event is for.
+    #[inline]
+    pub(super) fn find(&self, mio::Token(slot): mio::Token) -> Option<Watcher> {
+        let key = Key::new(slot, self.table.serial_at(slot)?);
+        probe::note(probe::Event::Queued(Call::Ready(key), self.table[slot].origin));
+        Some(Watcher(key, PhantomData))
+    }
+
     pub fn release_spare_memory(&mut self) {
         self.table.release_spare_memory();
         self.queues.iter_mut().for_each(|queue| queue.shrink_to(SPARE_CALLBACKS));
     }
 }
 
-pub(super) fn run_ready(slot: usize, readiness: Readiness) {
-    if let Some(serial) = with_loop_or_panic(|state| state.watchers.table.serial_at(slot)) {
-        let watcher = Watcher(Key::new(slot, serial), PhantomData);
-        watcher.call(|object| object.on_ready(watcher, readiness));
-    }
+pub(super) fn run_ready(watcher: Watcher, readiness: Readiness) {
+    watcher.call(Call::Ready(watcher.0), |object| object.on_ready(watcher, readiness));
 }
 
 pub(super) fn run_pending() {
@@ -256,7 +305,7 @@ fn run_requested(queue: Queue, hook: impl Fn(&dyn Watch, Watcher)) {
                 .get_mut(watcher.0)
                 .map(|entry| entry.queued[queue as usize] = false)
         });
-        watcher.call(|object| hook(object, watcher));
+        watcher.call(queue.call(watcher.0), |object| hook(object, watcher));
     }
 }
 
@@ -266,11 +315,11 @@ pub(super) fn run_closing() {
             let entry = &state.watchers.table[watcher.0.slot()];
             (Rc::clone(&entry.object), entry.origin)
         });
-        callback_scope(origin, || object.on_close(watcher));
+        run_callback(Call::Close(watcher.0), origin, || object.on_close(watcher));
         watcher.unref();
         with_loop_or_panic(|state| state.watchers.table.remove(watcher.0));
         // Dropping the object drops the user's closures, and that is user code too.
-        callback_scope(origin, || drop(object));
+        run_callback(Call::Drop, origin, || drop(object));
     }
 }
 
@@ -282,7 +331,7 @@ fn batch(queue: Queue) -> impl Iterator<Item = Watcher> {
     })
 }
 
-/// The object of a watcher that has none.
+/// Stands in for an object that is still being made.
 struct Nothing;
 
 impl Watch for Nothing {}
@@ -301,8 +350,16 @@ impl Drop for CloseOnDrop {
     }
 }
 
-/// Keeps the loop alive until the result is dropped.
+/// Keeps the loop alive until the result is dropped. `kind` says what for.
 #[track_caller]
-pub(crate) fn keep_alive() -> CloseOnDrop {
-    CloseOnDrop(Watcher::new(NOTHING.with(Rc::clone)))
+pub(crate) fn keep_alive(kind: &'static str) -> CloseOnDrop {
+    struct Reason(&'static str);
+
+    impl Watch for Reason {
+        fn kind(&self) -> &'static str {
+            self.0
+        }
+    }
+
+    CloseOnDrop(Watcher::new(Rc::new(Reason(kind))))
 }

@@ -139,7 +139,15 @@ struct Members {
     workers: Vec<Worker>,
 }
 
-impl Watch for RefCell<Members> {}
+impl Watch for RefCell<Members> {
+    fn kind(&self) -> &'static str {
+        "group"
+    }
+
+    fn detail(&self) -> String {
+        format!("{} workers", self.borrow().workers.len())
+    }
+}
 
 impl Group {
     /// The address that it listens on, with the port that was picked.

@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
-use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,11 +12,12 @@ use super::date::DateCache;
 use super::exchange::{Exchange, Shared};
 use super::{CloseReport, Limits, Request, Response};
 use crate::event_loop::callback_list::CallbackList;
+use crate::event_loop::scope::{Call, Origin, caller, run_callback};
 use crate::event_loop::watcher::CloseOnDrop;
 use crate::net::{self, Socket, ToAddress};
 use crate::stream::pool::Pool;
 use crate::task::spawn::spawn_at;
-use crate::{Origin, Promise, Watch, Watcher, callback_scope};
+use crate::{Promise, Watch, Watcher};
 
 /// How long a closing server waits for a client that has its answer to hang up: a few round trips.
 const CLOSING_LINGER: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const CLOSING_LINGER: Duration = Duration::from_secs(1);
 /// [`listen`](Server::listen). A panic in the handler is answered with 500.
 #[track_caller]
 pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server {
-    let origin = Location::caller();
+    let origin = caller();
     let watcher = Watcher::new_with(|service| {
         let shared = Shared {
             service,
@@ -44,7 +44,7 @@ pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server
         })
     });
     // The service lives for as long as this listener, and so for as long as the `net` server.
-    let owner = CloseOnDrop(watcher.unref());
+    let owner = CloseOnDrop(watcher.unlist());
     let net = net::create_server(move |socket| {
         let CloseOnDrop(watcher) = &owner;
         watcher.get::<Service>().inspect(|service| Connection::attach(service, socket));
@@ -59,7 +59,7 @@ pub fn create_async_server<F>(mut handler: impl FnMut(Request, Response) -> F + 
 where
     F: Future<Output = Result<(), Box<dyn Error>>> + 'static,
 {
-    let origin = Location::caller();
+    let origin = caller();
     create_server(move |request, response| {
         let exchange = FailOnPanic(Rc::clone(&request.0));
         let work = handler(request, response);
@@ -224,6 +224,10 @@ pub(super) struct Service {
 }
 
 impl Watch for Service {
+    fn kind(&self) -> &'static str {
+        "HTTP service"
+    }
+
     fn on_end_of_phase(&self, _: Watcher) {
         for connection in self.shared.woken.take().iter().filter_map(Socket::listener::<Connection>)
         {
@@ -257,8 +261,10 @@ impl Service {
     #[inline]
     pub fn dispatch(&self, exchange: &Rc<Exchange>) {
         let (request, response) = (Request(Rc::clone(exchange)), Response::new(exchange));
-        if !(self.observers.call_each(|observer| observer(&request, &response))
-            && callback_scope(self.origin, || (self.handler.borrow_mut())(request, response)))
+        if !(self.observers.call_each("on_request", |observer| observer(&request, &response))
+            && run_callback(Call::Listener("request handler"), self.origin, || {
+                (self.handler.borrow_mut())(request, response)
+            }))
         {
             exchange.fail_after_panic();
         }

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::stream::Transport;
-use crate::{Readiness, TimeSlice, Timer, Watch, Watcher, set_timeout};
+use crate::timer::set_time_limit;
+use crate::{Readiness, TimeSlice, Timer, Watch, Watcher};
 
 /// Connections accepted in one turn, at most, so that a crowd at the door does not starve those inside.
 const ACCEPTS_PER_TURN: usize = 256;
@@ -23,6 +24,10 @@ pub(crate) trait Incoming: 'static {
 
     fn local_addr(&self) -> Option<std::net::SocketAddr> {
         None
+    }
+
+    fn describe(&self) -> String {
+        self.local_addr().map(|address| address.to_string()).unwrap_or_default()
     }
 }
 
@@ -78,12 +83,20 @@ impl Acceptor {
         if !self.struggling.replace(true) {
             log::warn!("cannot accept connections; they wait until it is possible again: {error}");
         }
-        let timer = set_timeout(RETRY_DELAY, move || watcher.run_again()).unref();
+        let timer = set_time_limit(RETRY_DELAY, move || watcher.run_again());
         self.retry.replace(Some(timer)).inspect(Timer::cancel);
     }
 }
 
 impl Watch for Acceptor {
+    fn kind(&self) -> &'static str {
+        "server"
+    }
+
+    fn detail(&self) -> String {
+        self.incoming.borrow().as_ref().map(|incoming| incoming.describe()).unwrap_or_default()
+    }
+
     fn on_ready(&self, watcher: Watcher, _: Readiness) {
         self.on_run_again(watcher);
     }

@@ -17,7 +17,8 @@ use super::connect::Dialling;
 use super::tcp::Tcp;
 use crate::stream::Transport;
 use crate::task::promise::unreferenced_promise;
-use crate::{Readiness, Resolver, Timer, Watch, Watcher, set_timeout};
+use crate::timer::set_time_limit;
+use crate::{Readiness, Resolver, Timer, Watch, Watcher};
 
 /// The head start of each attempt, as RFC 8305 recommends.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
@@ -42,7 +43,7 @@ pub(super) fn start(host: Option<String>, addresses: Vec<SocketAddr>) -> Diallin
         next_attempt: None,
         resolver: Some(resolver),
     }));
-    let watcher = Watcher::new(Rc::clone(&race)).unref();
+    let watcher = Watcher::new(Rc::clone(&race)).unlist();
     race.borrow_mut().start_next(watcher);
     promise.cancel_on_drop(move || watcher.close())
 }
@@ -71,8 +72,7 @@ impl Race {
             }
         }
         if !self.untried.is_empty() {
-            self.next_attempt =
-                Some(set_timeout(ATTEMPT_DELAY, move || watcher.run_again()).unref());
+            self.next_attempt = Some(set_time_limit(ATTEMPT_DELAY, move || watcher.run_again()));
         } else if self.attempts.is_empty() {
             self.finish(watcher, Err(self.all_failures()));
         }
@@ -116,6 +116,10 @@ impl Race {
 }
 
 impl Watch for RefCell<Race> {
+    fn kind(&self) -> &'static str {
+        "connection attempt"
+    }
+
     fn on_ready(&self, watcher: Watcher, _: Readiness) {
         self.borrow_mut().check_attempts(watcher);
     }

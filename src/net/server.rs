@@ -14,6 +14,7 @@ use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
 use crate::event_loop::callback_list::CallbackList;
+use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::state::has_loop;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::task::promise::unreferenced_promise;
@@ -26,12 +27,14 @@ pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// [`listen`](Server::listen). A panic in `on_connection` closes that socket alone.
 #[track_caller]
 pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
+    let origin = caller();
     let watcher = Watcher::new_with(|watcher| {
         let report_close: Rc<dyn Fn(Socket)> =
             Rc::new(move |socket| Server(watcher).forget(socket));
         let settings =
             Rc::new(Settings { limits: Limits::default(), report_close: Some(report_close) });
         Rc::new(RefCell::new(State {
+            origin,
             listeners: Rc::default(),
             acceptors: Vec::new(),
             local_addr: None,
@@ -45,7 +48,7 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
         }))
     });
     // It is the acceptors that keep the loop alive, so a server that never listens does not.
-    let server = Server(watcher.unref());
+    let server = Server(watcher.unlist());
     server.on_connection(on_connection);
     server
 }
@@ -68,6 +71,7 @@ pub(crate) type Handshake = Rc<dyn Fn(Box<dyn Transport>) -> Dialling>;
 type ConnectionListeners = CallbackList<dyn FnMut(Socket)>;
 
 struct State {
+    origin: Origin,
     listeners: Rc<ConnectionListeners>,
     acceptors: Vec<Watcher>,
     local_addr: Option<SocketAddr>,
@@ -88,6 +92,10 @@ struct Closing {
 }
 
 impl Watch for RefCell<State> {
+    fn kind(&self) -> &'static str {
+        "server"
+    }
+
     fn on_close(&self, _: Watcher) {
         let done = Closing { done: true, ..Closing::default() };
         let Closing { waiting, report, .. } =
@@ -289,10 +297,13 @@ impl Server {
 
     fn announce(&self, socket: Socket) {
         let listeners = self.with_state(|state| {
+            socket.0.set_origin(state.origin);
             state.connections.insert(socket);
             Rc::clone(&state.listeners)
         });
-        if !listeners.is_some_and(|listeners| listeners.call_each(|listener| listener(socket))) {
+        if !listeners.is_some_and(|listeners| {
+            listeners.call_each("on_connection", |listener| listener(socket))
+        }) {
             socket.abort(io::Error::other("the connection listener panicked"));
         }
     }

@@ -263,7 +263,9 @@ impl Udp {
         while !self.listeners.is_empty() && self.closing.borrow().is_empty() {
             match self.with_socket(|socket| socket.recv_from(buffer)) {
                 Ok((length, sender)) => {
-                    _ = self.listeners.call_each(|listener| listener(&buffer[..length], sender))
+                    _ = self
+                        .listeners
+                        .call_each("on_message", |listener| listener(&buffer[..length], sender))
                 }
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return false,
@@ -286,6 +288,15 @@ impl Udp {
 }
 
 impl Watch for Udp {
+    fn kind(&self) -> &'static str {
+        "UDP socket"
+    }
+
+    fn detail(&self) -> String {
+        let address = self.socket.borrow().as_ref().and_then(|socket| socket.local_addr().ok());
+        address.map(|address| address.to_string()).unwrap_or_default()
+    }
+
     fn on_ready(&self, watcher: Watcher, _: Readiness) {
         self.on_run_again(watcher);
     }

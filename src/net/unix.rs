@@ -22,6 +22,13 @@ const BUSY_RETRY_DELAY: Duration = Duration::from_millis(10);
 struct Unix(UnixStream);
 
 impl Transport for Unix {
+    fn describe(&self) -> String {
+        // Only the listening end has a name.
+        let ends = [self.0.local_addr(), self.0.peer_addr()];
+        let path = ends.iter().flatten().find_map(|end| end.as_pathname());
+        format!("unix:{}", path.unwrap_or(Path::new("")).display())
+    }
+
     fn open(&mut self, watcher: Watcher) -> io::Result<()> {
         watcher.register(&mut self.0, Interest::READABLE | Interest::WRITABLE)
     }
@@ -87,6 +94,10 @@ fn is_left_behind(path: &Path) -> bool {
 }
 
 impl Incoming for Listener {
+    fn describe(&self) -> String {
+        format!("unix:{}", self.path.display())
+    }
+
     fn source(&mut self) -> &mut dyn mio::event::Source {
         &mut self.socket
     }

@@ -6,10 +6,10 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::rc::Rc;
 
 use super::{Channel, FrameDecoder, FrameEncoder, Handler, Pipeline};
+use crate::event_loop::scope::caller;
 use crate::event_loop::state::has_loop;
 use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener, Source};
@@ -103,7 +103,7 @@ pub(super) fn attach<M: 'static>(
     let channel = Channel(socket, PhantomData);
     let running = Rc::new(Running {
         channel,
-        origin: Location::caller(),
+        origin: caller(),
         middle: pipeline.middle,
         encoder: RefCell::new(pipeline.encoder),
         pushes_back,

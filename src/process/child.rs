@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use super::{Signal, pipes, reaper};
 use crate::error::explain;
+use crate::event_loop::scope::{caller, on_behalf_of};
 use crate::stream::{Socket, copy_error};
 use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver, Watch, Watcher};
@@ -32,7 +33,7 @@ pub const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
 pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let state = Rc::new(RefCell::new(State::default()));
     let child = Child(Watcher::new(Rc::clone(&state)));
-    let started = reaper::watch_over(|| {
+    let start = || {
         let mut state = state.borrow_mut();
         let process = state.process.insert(command.spawn()?);
         let (id, stdin, stdout, stderr) =
@@ -42,7 +43,8 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
         state.stdout = stdout.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
         state.stderr = stderr.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
         Ok(child)
-    });
+    };
+    let started = on_behalf_of(caller(), || reaper::watch_over(start));
     started.map_err(|error| {
         child.0.close();
         explain(format_args!("cannot run {}", command.get_program().display()), error)
@@ -195,6 +197,14 @@ impl State {
 }
 
 impl Watch for RefCell<State> {
+    fn kind(&self) -> &'static str {
+        "child"
+    }
+
+    fn detail(&self) -> String {
+        format!("process {}", self.borrow().id)
+    }
+
     /// After the exit, and after each output's close.
     fn on_run_again(&self, watcher: Watcher) {
         let state = self.borrow();

@@ -15,7 +15,6 @@ enum Pipe {
 }
 
 /// `child` is run again when the socket has closed.
-#[track_caller]
 pub(super) fn from_child(pipe: impl Into<Receiver>, child: Watcher) -> io::Result<Socket> {
     let pipe = pipe.into();
     pipe.set_nonblocking(true)?;
@@ -26,7 +25,6 @@ pub(super) fn from_child(pipe: impl Into<Receiver>, child: Watcher) -> io::Resul
     Ok(Socket::with_settings(Box::new(Pipe::From(pipe)), Rc::new(settings)))
 }
 
-#[track_caller]
 pub(super) fn to_child(pipe: impl Into<Sender>) -> io::Result<Socket> {
     let pipe = pipe.into();
     pipe.set_nonblocking(true)?;
@@ -36,6 +34,10 @@ pub(super) fn to_child(pipe: impl Into<Sender>) -> io::Result<Socket> {
 }
 
 impl Transport for Pipe {
+    fn describe(&self) -> String {
+        format!("pipe {} a child", if matches!(self, Self::From(_)) { "from" } else { "to" })
+    }
+
     fn open(&mut self, watcher: Watcher) -> io::Result<()> {
         match self {
             Self::From(pipe) => watcher.register(pipe, Interest::READABLE),

@@ -41,6 +41,7 @@ fn listen() -> io::Result<(SignalListener, Rc<Running>)> {
             listener.cancel();
         }
     })?;
+    listener.0.unlist();
     Ok((listener, running))
 }
 

@@ -66,6 +66,7 @@ pub fn on_signal(
     listener: impl FnMut(SignalListener) + 'static,
 ) -> io::Result<SignalListener> {
     let listening = Rc::new(Listening {
+        signal,
         catch: RefCell::new(None),
         listener: RefCell::new(Box::new(listener)),
     });
@@ -81,7 +82,7 @@ pub fn on_signal(
 
 /// A listener added by [`on_signal`]. Dropping the handle does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SignalListener(Watcher);
+pub struct SignalListener(pub(super) Watcher);
 
 impl SignalListener {
     /// Removes the listener. A panic in it does so too.
@@ -106,11 +107,20 @@ impl SignalListener {
 }
 
 struct Listening {
+    signal: Signal,
     catch: RefCell<Option<Catch>>,
     listener: RefCell<Box<dyn FnMut(SignalListener)>>,
 }
 
 impl Watch for Listening {
+    fn kind(&self) -> &'static str {
+        "signal listener"
+    }
+
+    fn detail(&self) -> String {
+        format!("signal {}", self.signal.number())
+    }
+
     fn on_ready(&self, watcher: Watcher, _: Readiness) {
         let arrived = self
             .catch

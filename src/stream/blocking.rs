@@ -124,6 +124,10 @@ fn patiently<T>(mut operation: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 }
 
 impl Transport for Blocking {
+    fn describe(&self) -> String {
+        self.name.to_string()
+    }
+
     fn open(&mut self, watcher: Watcher) -> io::Result<()> {
         self.socket = Some(watcher);
         watcher.run_again();

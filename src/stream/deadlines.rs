@@ -11,8 +11,7 @@ use super::output::Ending;
 use super::{Event, Events};
 use crate::event_loop::watcher::keep_alive;
 use crate::timer::clock::{NEVER, Nanos, nanos};
-use crate::timer::now_nanos;
-use crate::{Timer, set_timeout};
+use crate::timer::{Timer, now_nanos, set_time_limit};
 
 pub(super) struct Deadlines {
     idle_limit: Nanos,
@@ -64,7 +63,7 @@ impl State {
             self.deadlines.lingering_since = now;
         }
         if let Some(queue) = &mut self.output.queue {
-            let (since, _) = queue.stalled.get_or_insert_with(|| (now, keep_alive()));
+            let (since, _) = queue.stalled.get_or_insert_with(|| (now, keep_alive("unsent bytes")));
             if wrote {
                 *since = now;
             }
@@ -74,10 +73,10 @@ impl State {
         if next < self.deadlines.timer.map_or(NEVER, |(_, set_for)| set_for) {
             self.deadlines.disarm();
             let watcher = self.watcher;
-            let timer = set_timeout(Duration::from_nanos(next.saturating_sub(now)), move || {
+            let timer = set_time_limit(Duration::from_nanos(next.saturating_sub(now)), move || {
                 watcher.get::<Stream>().inspect(|stream| stream.on_timer());
             });
-            self.deadlines.timer = Some((timer.unref(), next));
+            self.deadlines.timer = Some((timer, next));
         }
     }
 

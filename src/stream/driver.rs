@@ -121,6 +121,18 @@ impl Stream {
 }
 
 impl Watch for Stream {
+    fn kind(&self) -> &'static str {
+        "socket"
+    }
+
+    fn detail(&self) -> String {
+        match &self.state.borrow().link {
+            Link::Connecting => "connecting".into(),
+            Link::Open(transport) => transport.describe(),
+            Link::Closed(_) => "closed".into(),
+        }
+    }
+
     fn on_ready(&self, _: Watcher, readiness: Readiness) {
         self.state.borrow_mut().remember(readiness);
         self.serve(false);

@@ -7,12 +7,11 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::ops::BitOr;
-use std::panic::Location;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::{Origin, callback_scope};
+use crate::event_loop::scope::{Call, Origin, caller, run_callback};
 
 /// Something that happened to a stream.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +71,19 @@ impl BitOr for Events {
 }
 
 impl Event<'_> {
+    #[inline]
+    fn name(self) -> &'static str {
+        match self {
+            Self::Connect => "on_connect",
+            Self::Data(_) => "on_data",
+            Self::End => "on_end",
+            Self::Drain => "on_drain",
+            Self::Flushed => "on_flushed",
+            Self::Timeout => "on_timeout",
+            Self::Close(_) => "on_close",
+        }
+    }
+
     /// Its kind, and the kinds that a listener has no more use for once it has happened.
     #[inline]
     fn kind_and_spent(self) -> (Events, Events) {
@@ -121,7 +133,7 @@ pub(crate) struct Listeners {
 impl Listeners {
     #[track_caller]
     pub fn add(&self, events: Events, listener: Rc<dyn Listener>) {
-        let entry = Entry { listener: Some(listener), events, origin: Location::caller() };
+        let entry = Entry { listener: Some(listener), events, origin: caller() };
         self.entries.borrow_mut().push(entry);
         self.wanted.set(self.wanted.get() | events);
     }
@@ -147,7 +159,7 @@ impl Listeners {
         for position in 0..count {
             if let Some((listener, origin, hears)) = self.prepare(position, kind, spent) {
                 // A listener with nothing left to hear is dropped in here, as dropping is user code.
-                all_finished &= callback_scope(origin, move || {
+                all_finished &= run_callback(Call::Listener(event.name()), origin, move || {
                     if hears {
                         listener.on_event(event);
                     }

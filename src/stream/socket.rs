@@ -24,7 +24,7 @@ use crate::{Promise, Watcher};
 /// Events come in this order: connect; any number of data, drain and timeout; at most one end;
 /// and exactly one close. A panic in a listener closes the socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Socket(pub(super) Watcher);
+pub struct Socket(pub(crate) Watcher);
 
 /// # Reading
 impl Socket {

@@ -77,6 +77,15 @@ pub trait Transport: Any {
         None
     }
 
+    /// What the list of [handles](crate::inspect::handles) says about it.
+    fn describe(&self) -> String {
+        match (self.inner(), self.local_addr().zip(self.peer_addr())) {
+            (Some(inner), _) => inner.describe(),
+            (None, Some((local, peer))) => format!("{local} to {peer}"),
+            (None, None) => String::new(),
+        }
+    }
+
     /// The address of the other end, if it has one.
     fn peer_addr(&self) -> Option<SocketAddr> {
         None

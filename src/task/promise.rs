@@ -7,12 +7,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::event_loop::scope::{Callback, Origin};
+use crate::event_loop::scope::{Callback, Origin, caller};
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::event_loop::watcher::{CloseOnDrop, keep_alive};
 
@@ -33,7 +32,7 @@ thread_local! {
 #[track_caller]
 pub fn promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
     let (promise, mut resolver) = unreferenced_promise();
-    resolver.keep_alive = Some(keep_alive());
+    resolver.keep_alive = Some(keep_alive("resolver"));
     (promise, resolver)
 }
 
@@ -77,7 +76,7 @@ impl<T: 'static> Promise<T> {
     /// [`then`](Self::then), keeping the means to lose interest.
     #[track_caller]
     pub(crate) fn subscribe(self, callback: impl FnOnce(T) + 'static) -> Subscription<T> {
-        let origin = Location::caller();
+        let origin = caller();
         match self.slot.replace(Slot::Finished) {
             Slot::Resolved(value) => deliver(value, callback, origin),
             Slot::Finished => {}

@@ -7,7 +7,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use std::task::{Poll, Wake, Waker};
 
 use super::promise::{Promise, poll_unless_abandoned, unreferenced_promise};
 use crate::event_loop::inbox::{self, Inbox};
-use crate::event_loop::scope::{Callback, Origin};
+use crate::event_loop::scope::{Callback, Origin, caller};
 use crate::event_loop::state::with_loop;
 use crate::event_loop::table::Key;
 use crate::event_loop::ticks::try_queue_microtask;
@@ -57,7 +56,7 @@ pub fn spawn_cancellable<T: 'static>(
     future: impl Future<Output = T> + 'static,
 ) -> (Promise<T>, TaskHandle) {
     let (promise, resolver) = unreferenced_promise();
-    let watcher = spawn_at(Location::caller(), async move { resolver.resolve(future.await) });
+    let watcher = spawn_at(caller(), async move { resolver.resolve(future.await) });
     (promise, TaskHandle(watcher))
 }
 
@@ -85,6 +84,7 @@ pub(crate) fn spawn_at(origin: Origin, future: impl Future<Output = ()> + 'stati
     let watcher = Watcher::new(Rc::clone(&task)).unref();
     let inbox = inbox::current();
     let waker = Waker::from(Arc::new(TaskWaker { task: watcher.0, inbox, origin }));
+    watcher.set_origin(origin);
     task.work.replace(Some(Work { future: Box::pin(future), waker, _close: CloseOnDrop(watcher) }));
     task.wake(watcher);
     watcher
@@ -139,8 +139,12 @@ impl Task {
 }
 
 impl Watch for Task {
+    fn kind(&self) -> &'static str {
+        "task"
+    }
+
     fn on_run_again(&self, _: Watcher) {
-        crate::callback_scope(self.origin, || self.poll());
+        self.poll();
     }
 }
 

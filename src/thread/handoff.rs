@@ -6,11 +6,11 @@
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::event_loop::inbox::{self, Inbox};
+use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::table::Key;
 use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver, Watch, Watcher};
@@ -27,9 +27,15 @@ use crate::{Promise, Resolver, Watch, Watcher};
 /// ```
 #[track_caller]
 pub fn remote_promise<T: Send + 'static>() -> (Promise<T>, RemoteResolver<T>) {
+    hand_off("remote resolver")
+}
+
+/// `kind` is what the list of handles calls the wait.
+#[track_caller]
+pub(super) fn hand_off<T: Send + 'static>(kind: &'static str) -> (Promise<T>, RemoteResolver<T>) {
     let (promise, resolver) = unreferenced_promise();
-    let watcher = Watcher::new(Rc::new(Waiting(Cell::new(Some(resolver)))));
-    (promise, RemoteResolver { inbox: inbox::current(), waiting: watcher.0, value: None })
+    let waiting = Watcher::new(Rc::new(Waiting { resolver: Cell::new(Some(resolver)), kind })).0;
+    (promise, RemoteResolver { inbox: inbox::current(), waiting, origin: caller(), value: None })
 }
 
 /// The means to resolve one [`Promise`] from any thread. It keeps the loop alive, and dropping it
@@ -37,12 +43,20 @@ pub fn remote_promise<T: Send + 'static>() -> (Promise<T>, RemoteResolver<T>) {
 pub struct RemoteResolver<T: Send + 'static> {
     inbox: Arc<Inbox>,
     waiting: Key,
+    origin: Origin,
     value: Option<T>,
 }
 
-struct Waiting<T>(Cell<Option<Resolver<T>>>);
+struct Waiting<T> {
+    resolver: Cell<Option<Resolver<T>>>,
+    kind: &'static str,
+}
 
-impl<T: 'static> Watch for Waiting<T> {}
+impl<T: 'static> Watch for Waiting<T> {
+    fn kind(&self) -> &'static str {
+        self.kind
+    }
+}
 
 impl<T: Send + 'static> RemoteResolver<T> {
     /// Gives the promise its value. If the loop has gone, the value is dropped.
@@ -60,10 +74,10 @@ impl<T: Send + 'static> RemoteResolver<T> {
 impl<T: Send + 'static> Drop for RemoteResolver<T> {
     fn drop(&mut self) {
         let (key, value) = (self.waiting, self.value.take());
-        let _ = self.inbox.post(Location::caller(), move || {
+        let _ = self.inbox.post(self.origin, move || {
             let watcher = Watcher(key, PhantomData);
             watcher.close();
-            let resolver = watcher.get::<Waiting<T>>().and_then(|waiting| waiting.0.take());
+            let resolver = watcher.get::<Waiting<T>>().and_then(|waiting| waiting.resolver.take());
             if let (Some(resolver), Some(value)) = (resolver, value) {
                 resolver.resolve(value);
             }

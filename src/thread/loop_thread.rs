@@ -42,6 +42,7 @@ impl LoopThread {
 
     /// A way into the loop. While it exists the loop stays alive, so drop or unref it before
     /// [`join`](Self::join), or call [`stop`](Self::stop).
+    #[track_caller]
     pub fn remote(&self) -> Remote {
         self.remote.clone()
     }

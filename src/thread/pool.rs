@@ -11,10 +11,11 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
+use super::handoff::hand_off;
 use super::lock;
 use crate::error::explain;
 use crate::event_loop::scope::message_of;
-use crate::{Promise, Watcher, remote_promise};
+use crate::{Promise, Watcher};
 
 /// Runs `job` on [the shared pool](BlockingPool::shared), so that the loop need not wait for it.
 ///
@@ -124,7 +125,7 @@ impl BlockingPool {
         &self,
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> (Promise<io::Result<T>>, Watcher) {
-        let (promise, resolver) = remote_promise();
+        let (promise, resolver) = hand_off("pool job");
         let watcher = resolver.watcher();
         let run = move |()| {
             catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|panic| {

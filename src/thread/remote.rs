@@ -1,16 +1,16 @@
 //! Running closures on a loop from any thread.
 
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
 use crate::event_loop::inbox::{self, Inbox};
+use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::state::with_loop_or_panic;
 use crate::event_loop::table::Key;
-use crate::{EventLoop, Timer, callback_scope, set_timeout, set_timeout_at_date};
+use crate::{EventLoop, Timer, set_timeout, set_timeout_at_date};
 
 /// A way into this thread's loop for other threads.
 ///
@@ -27,6 +27,7 @@ pub fn remote() -> Remote {
 
 impl EventLoop {
     /// The same as [`remote`](crate::remote).
+    #[track_caller]
     pub fn remote(&self) -> Remote {
         remote()
     }
@@ -40,11 +41,13 @@ impl EventLoop {
 pub struct Remote {
     pub(crate) inbox: Arc<Inbox>,
     referenced: AtomicBool,
+    origin: Origin,
 }
 
 impl Remote {
+    #[track_caller]
     fn new(inbox: Arc<Inbox>, referenced: bool) -> Self {
-        let remote = Self { inbox, referenced: AtomicBool::new(false) };
+        let remote = Self { inbox, referenced: AtomicBool::new(false), origin: caller() };
         remote.set_referenced(referenced);
         remote
     }
@@ -52,7 +55,7 @@ impl Remote {
     /// Runs `job` on the loop, as soon as it can.
     #[track_caller]
     pub fn execute(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        self.inbox.post(Location::caller(), job)
+        self.inbox.post(caller(), job)
     }
 
     /// Runs `job` on the loop when `delay` has passed.
@@ -81,12 +84,14 @@ impl Remote {
     }
 
     /// Lets the loop end while this remote exists. Returns a clone, which is unref'd too.
+    #[track_caller]
     pub fn unref(&self) -> Self {
         self.set_referenced(false);
         self.clone()
     }
 
     /// Undoes [`unref`](Self::unref).
+    #[track_caller]
     pub fn reref(&self) -> Self {
         self.set_referenced(true);
         self.clone()
@@ -94,8 +99,8 @@ impl Remote {
 
     fn set_referenced(&self, referenced: bool) {
         match (self.referenced.swap(referenced, Ordering::AcqRel), referenced) {
-            (false, true) => self.inbox.add_sender(),
-            (true, false) => self.inbox.remove_sender(),
+            (false, true) => self.inbox.add_sender(self.origin),
+            (true, false) => self.inbox.remove_sender(self.origin),
             _ => {}
         }
     }
@@ -106,11 +111,11 @@ impl Remote {
         job: impl FnOnce() + Send + 'static,
         set_timer: impl FnOnce(Box<dyn FnOnce()>) -> Timer + Send + 'static,
     ) -> io::Result<RemoteTimer> {
-        let (origin, shared) = (Location::caller(), Arc::<Shared>::default());
+        let shared = Arc::<Shared>::default();
         let (when_set, when_due) = (Arc::clone(&shared), Arc::clone(&shared));
         let fire = move || {
             if !when_due.taken.swap(true, Ordering::AcqRel) {
-                callback_scope(origin, job);
+                job();
             }
         };
         self.execute(move || _ = when_set.timer.set(set_timer(Box::new(fire)).0))?;
@@ -119,6 +124,7 @@ impl Remote {
 }
 
 impl Clone for Remote {
+    #[track_caller]
     fn clone(&self) -> Self {
         Self::new(Arc::clone(&self.inbox), self.referenced.load(Ordering::Acquire))
     }

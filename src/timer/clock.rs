@@ -47,7 +47,6 @@ impl Clock {
     }
 
     /// What [`read`](Self::read) last gave, which is no older than the last poll.
-    #[cfg(feature = "http")]
     #[inline]
     pub fn latest(&self) -> Nanos {
         self.latest

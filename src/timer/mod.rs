@@ -8,13 +8,13 @@ pub(crate) mod schedule;
 mod wheel;
 
 use std::marker::PhantomData;
-use std::panic::Location;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::event_loop::NotSend;
-use crate::event_loop::scope::callback_scope;
+use crate::event_loop::scope::{Call, caller, run_callback};
 use crate::event_loop::state::{with_loop, with_loop_or_panic};
 use crate::event_loop::table::Key;
+use crate::inspect::probe::{self, Event};
 use clock::{Nanos, nanos};
 use schedule::{Kind, since_1970};
 
@@ -34,6 +34,12 @@ pub(crate) fn now_nanos() -> Nanos {
 #[track_caller]
 pub fn set_timeout(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
     add(Kind::Timeout, nanos(delay), once(callback))
+}
+
+/// A timeout that belongs to some other handle: it is unref'd, and not in the list of handles.
+#[cfg(feature = "net")]
+pub(crate) fn set_time_limit(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
+    add(Kind::Limit, nanos(delay), once(callback)).unref()
 }
 
 /// Runs `callback` once, at `instant`, or in the next turn if that has passed.
@@ -81,6 +87,7 @@ impl Timer {
     /// Stops the timer and drops its callback.
     #[inline]
     pub fn cancel(&self) {
+        probe::note(Event::Cancelled(Call::Timer(self.0)));
         drop(with_loop(|state| state.timers.remove(self.0)));
     }
 
@@ -115,7 +122,7 @@ fn once(callback: impl FnOnce()) -> impl FnMut(Timer) {
 
 #[track_caller]
 fn add(kind: Kind, time: Nanos, callback: impl FnMut(Timer) + 'static) -> Timer {
-    let (origin, callback) = (Location::caller(), Box::new(callback));
+    let (origin, callback) = (caller(), Box::new(callback));
     Timer(with_loop_or_panic(|state| state.timers.add(kind, time, origin, callback)), PhantomData)
 }
 
@@ -127,7 +134,7 @@ pub(crate) fn run_due() {
     {
         let timer = Timer(key, PhantomData);
         // The callback is dropped inside the scope, however it ends, since dropping is user code.
-        let finished = callback_scope(origin, move || {
+        let finished = run_callback(Call::Timer(key), origin, move || {
             callback(timer);
             if kind == Kind::Interval {
                 drop(with_loop_or_panic(|state| state.timers.repeat(key, callback)));

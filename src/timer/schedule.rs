@@ -11,6 +11,7 @@ use super::clock::{Clock, NEVER, Nanos, START, nanos};
 use super::wheel::Wheel;
 use crate::event_loop::scope::Origin;
 use crate::event_loop::table::{Key, set_referenced};
+use crate::inspect::probe::{self, Event};
 
 /// How often the loop looks at the wall clock while a timer waits for a date.
 const WALL_CLOCK_CHECK: Nanos = 1_000_000_000;
@@ -28,6 +29,27 @@ pub(super) enum Kind {
     Instant,
     /// Nanoseconds since 1970.
     Date,
+    /// A delay, for one of the library's own time limits.
+    Limit,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Timeout | Self::Instant | Self::Date => "timeout",
+            Self::Interval => "interval",
+            Self::Limit => "time limit",
+        }
+    }
+}
+
+/// A timer, as the inspector sees it.
+pub(crate) struct Listed {
+    pub kind: &'static str,
+    pub wait: Duration,
+    pub period: Option<Duration>,
+    pub origin: Origin,
+    pub referenced: bool,
 }
 
 pub(super) struct Entry {
@@ -37,6 +59,22 @@ pub(super) struct Entry {
     time: Nanos,
     kind: Kind,
     referenced: bool,
+}
+
+impl Entry {
+    fn listed(&self, deadline: Nanos, clock: &Clock) -> Listed {
+        let wait = match self.kind {
+            Kind::Date => self.time.saturating_sub(since_1970(clock.date())),
+            _ => deadline.saturating_sub(clock.latest()),
+        };
+        Listed {
+            kind: self.kind.name(),
+            wait: Duration::from_nanos(wait),
+            period: (self.kind == Kind::Interval).then(|| Duration::from_nanos(self.time)),
+            origin: self.origin,
+            referenced: self.referenced,
+        }
+    }
 }
 
 pub(crate) struct Timers {
@@ -67,12 +105,13 @@ impl Timers {
         let key = self.wheel.insert(entry);
         self.referenced += 1;
         match kind {
-            Kind::Timeout | Kind::Interval => {
+            Kind::Timeout | Kind::Interval | Kind::Limit => {
                 self.wheel.schedule(key, self.clock.read().saturating_add(time))
             }
             Kind::Instant => self.wheel.schedule(key, time),
             Kind::Date => drop(self.dates.insert((time, key))),
         }
+        self.tell_inspector(key);
         key
     }
 
@@ -141,6 +180,7 @@ impl Timers {
             let since_grid_point = (now - last_tick).checked_rem(period).unwrap_or(0);
             self.wheel.schedule(key, (now - since_grid_point).saturating_add(period));
         }
+        self.tell_inspector(key);
         None
     }
 
@@ -174,6 +214,24 @@ impl Timers {
             self.clock.advance(wait.min(left));
             left = left.saturating_sub(wait);
             self.collect_due();
+        }
+    }
+
+    /// The timers that the program has set.
+    pub fn list(&mut self) -> impl Iterator<Item = Listed> {
+        self.clock.read();
+        let own = self.wheel.iter().filter(|(entry, _)| entry.kind != Kind::Limit);
+        own.map(|(entry, deadline)| entry.listed(deadline, &self.clock))
+    }
+
+    #[inline]
+    fn tell_inspector(&mut self, key: Key) {
+        if probe::is_observed()
+            && let Some((deadline, _)) = self.wheel.status(key)
+            && let Some(entry) = self.wheel.get_mut(key)
+        {
+            let Listed { kind, wait, origin, .. } = entry.listed(deadline, &self.clock);
+            probe::note(Event::TimerSet(key, origin, kind, wait));
         }
     }
 

@@ -149,6 +149,11 @@ impl<T> Wheel<T> {
         }
     }
 
+    /// Each entry with its deadline, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (&T, Nanos)> {
+        self.entries.values().map(|entry| (&entry.value, entry.deadline))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

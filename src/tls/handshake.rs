@@ -21,7 +21,7 @@ pub(super) fn start(
     timeout: Duration,
 ) -> Dialling {
     let handshake = Rc::new(Handshake(RefCell::new(None)));
-    let watcher = Watcher::new(Rc::clone(&handshake)).unref();
+    let watcher = Watcher::new(Rc::clone(&handshake)).unlist();
     let opened = session
         .map(|session| Tls::new(inner, session))
         .and_then(|mut tls| tls.open(watcher).map(|()| tls));
@@ -39,6 +39,10 @@ pub(super) fn start(
 }
 
 impl Watch for Handshake {
+    fn kind(&self) -> &'static str {
+        "TLS handshake"
+    }
+
     fn on_ready(&self, watcher: Watcher, _: Readiness) {
         self.on_run_again(watcher);
     }

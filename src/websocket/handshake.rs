@@ -23,6 +23,7 @@ use crate::net::Socket;
 /// # Errors
 ///
 /// If the request is no WebSocket handshake. It has then been answered, with 400 or 426.
+#[track_caller]
 pub fn accept(req: &Request, res: &Response) -> io::Result<WebSocket> {
     let asks = req.upgrade().is_some_and(|offers| {
         offers.split(',').any(|offer| offer.trim().eq_ignore_ascii_case("websocket"))
@@ -49,12 +50,14 @@ pub fn accept(req: &Request, res: &Response) -> io::Result<WebSocket> {
 
 /// Connects to a `ws://` or `wss://` URL. Dropping the promise unobserved cancels it.
 #[must_use = "the connection is cancelled when dropped: await it, or call `then`"]
+#[track_caller]
 pub fn connect(url: impl AsRef<str>) -> Promise<io::Result<WebSocket>> {
     connect_with(&Client::shared(), url, &[])
 }
 
 /// [`connect`] with a client's options, such as whom it trusts, and with more header fields.
 #[must_use = "the connection is cancelled when dropped: await it, or call `then`"]
+#[track_caller]
 pub fn connect_with(
     client: &Client,
     url: impl AsRef<str>,

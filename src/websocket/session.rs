@@ -10,10 +10,11 @@ use tungstenite::protocol::{CloseFrame, Role};
 use super::frame_cursor::is_data_frame;
 use super::framer::Framer;
 use super::{CLOSE_TIMEOUT, Closed, HEARTBEAT, Message, WebSocket};
+use crate::TimeSlice;
 use crate::event_loop::callback_list::CallbackList;
 use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
-use crate::{TimeSlice, set_timeout};
+use crate::timer::set_time_limit;
 
 /// A control frame holds 125 bytes, of which the code takes two.
 const MAX_REASON_BYTES: usize = 123;
@@ -36,6 +37,7 @@ pub(super) struct Session {
 }
 
 impl Session {
+    #[track_caller]
     pub fn attach(socket: Socket, role: Role, protocol: Option<String>) -> WebSocket {
         let session = Self {
             socket,
@@ -105,7 +107,7 @@ impl Session {
             let too_slow = move || {
                 socket.abort(io::Error::new(ErrorKind::TimedOut, "the peer did not finish closing"))
             };
-            socket.on_flushed(move || _ = set_timeout(CLOSE_TIMEOUT, too_slow).unref());
+            socket.on_flushed(move || _ = set_time_limit(CLOSE_TIMEOUT, too_slow));
             self.adjust_flow();
         }
     }
@@ -138,13 +140,13 @@ impl Session {
     fn dispatch(&self, message: tungstenite::Message) {
         let finished = match &message {
             tungstenite::Message::Text(text) => {
-                self.on_message.call_each(|listener| listener(Message::Text(text)))
+                self.on_message.call_each("on_message", |listener| listener(Message::Text(text)))
             }
             tungstenite::Message::Binary(bytes) => {
-                self.on_message.call_each(|listener| listener(Message::Binary(bytes)))
+                self.on_message.call_each("on_message", |listener| listener(Message::Binary(bytes)))
             }
             tungstenite::Message::Pong(payload) => {
-                self.on_pong.call_each(|listener| listener(payload))
+                self.on_pong.call_each("on_pong", |listener| listener(payload))
             }
             tungstenite::Message::Close(frame) => {
                 return self.finish(Ok(frame.as_ref().map_or((1005, String::new()), |frame| {

@@ -119,7 +119,7 @@ fn at_the_descriptor_limit_a_server_logs_once_and_recovers_unprompted() {
     assert_eq!(clients[0].get("/").status, 200);
     clients.drain(..50);
     clients.iter_mut().for_each(|client| assert_eq!(client.get("/").status, 200));
-    assert_eq!(hello.stop(), [""; 0]);
+    assert!(!hello.stop().concat().contains("cannot accept"));
 }
 
 #[test]

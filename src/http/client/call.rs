@@ -12,7 +12,7 @@ use super::pool::{Pool, origin_of};
 use super::transfer::Transfer;
 use crate::Resolver;
 use crate::error::explain;
-use crate::event_loop::scope::Callback;
+use crate::event_loop::scope::{Callback, Origin, caller, on_behalf_of};
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::http::h1::{Misuse, RequestWriter, ResponseHead};
 use crate::net::Socket;
@@ -35,6 +35,7 @@ const BODY_FIELDS: [&str; 6] = [
 const PRIVATE_FIELDS: [&str; 4] = ["Authorization", "Proxy-Authorization", "Cookie", "Host"];
 
 pub(super) struct Call {
+    origin: Origin,
     pub pool: Rc<Pool>,
     pub plan: RefCell<Plan>,
     pub upload: Cell<Upload>,
@@ -86,6 +87,7 @@ pub(super) fn parse_url(text: &str, base: Option<&Url>) -> io::Result<Url> {
 }
 
 impl Call {
+    #[track_caller]
     pub fn new(
         pool: Rc<Pool>,
         method: &str,
@@ -100,6 +102,7 @@ impl Call {
             redirects: 0,
         };
         Rc::new(Self {
+            origin: caller(),
             pool,
             plan: RefCell::new(plan),
             upload: Cell::new(Upload::NotBegun),
@@ -154,6 +157,10 @@ impl Call {
     }
 
     pub fn start_transfer(self: &Rc<Self>, may_reuse: bool) {
+        on_behalf_of(self.origin, || self.send_head(may_reuse));
+    }
+
+    fn send_head(self: &Rc<Self>, may_reuse: bool) {
         let (check, mut borrowed) = (!self.may_retry(), self.plan.borrow_mut());
         let Plan { method, url, writer, whole_body, .. } = &mut *borrowed;
         // A part of a gzip stream cannot be unfolded.
@@ -180,6 +187,7 @@ impl Call {
                     .transpose()?;
                 let reused = if may_reuse { self.pool.take(url, check) } else { None };
                 let socket = reused.unwrap_or_else(|| self.pool.connect(url));
+                socket.0.set_origin(self.origin);
                 if let Some((frame, body)) = whole {
                     frame.write_shared_to(socket, body);
                 }

@@ -41,11 +41,13 @@ thread_local! {
 /// # std::io::Result::Ok(())
 /// ```
 #[must_use = "a fetch is cancelled when dropped: await it, or call `then`"]
+#[track_caller]
 pub fn fetch(url: impl AsRef<str>) -> Promise<io::Result<ClientResponse>> {
     request("GET", url).send([])
 }
 
 /// Begins a request of any method, to be given headers and a body. Nothing is sent until then.
+#[track_caller]
 pub fn request(method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
     DEFAULT.with(Client::clone).request(method, url)
 }
@@ -64,11 +66,13 @@ impl Client {
 
     /// [`fetch`] with this client.
     #[must_use = "a fetch is cancelled when dropped: await it, or call `then`"]
+    #[track_caller]
     pub fn fetch(&self, url: impl AsRef<str>) -> Promise<io::Result<ClientResponse>> {
         self.request("GET", url).send([])
     }
 
     /// [`request`] with this client.
+    #[track_caller]
     pub fn request(&self, method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
         ClientRequest::new(Rc::clone(&self.0), method.as_ref(), url.as_ref())
     }

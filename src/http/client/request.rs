@@ -37,6 +37,7 @@ struct Handle {
 }
 
 impl ClientRequest {
+    #[track_caller]
     pub(super) fn new(pool: Rc<Pool>, method: &str, url: &str) -> Self {
         let (promise, resolver) = unreferenced_promise();
         let call = match parse_url(url, None) {

@@ -53,7 +53,8 @@ fn a_panic_closes_its_socket_and_never_the_server() {
     Peer::connect(&event_loop, address).expect_close();
     Peer::connect(&event_loop, address).send("boom").expect_close();
     assert_eq!(Peer::connect(&event_loop, address).send("fine").take(4), b"fine");
-    assert_eq!(logged(file!()), 2);
+    assert_eq!(logged(" panicked: "), 2);
+    assert!(logged(&format!("registered at {}", file!())) >= 2);
 }
 
 #[test]

@@ -1,0 +1,43 @@
+//! Seeing the loop: what keeps it running, how busy it is, and who blocked it.
+//!
+//! Every handle and callback remembers the line that made it, so each answer names a line of yours.
+//!
+//! | Question | Answer |
+//! |---|---|
+//! | Why is it still running? | [`handles`]; in a test, [`run_within`] |
+//! | How busy is it? | [`load`] |
+//! | Who blocked it? | A warning in the log, past [`SLOW_CALLBACK`] |
+//! | Who is blocking it now? | [`watchdog`] |
+//! | What happened, in what order? | The `trace` feature, and `TIDEWHEEL_TRACE=out.html` or `out.json` |
+//!
+//! ```
+//! # use std::time::Duration;
+//! # tidewheel::run(|| {
+//! let timer = tidewheel::set_timeout(Duration::from_secs(60), || {});
+//! println!("{}", tidewheel::inspect::handles());
+//! # timer.cancel();
+//! # Ok(()) }).unwrap();
+//! ```
+
+mod handles;
+mod load;
+pub(crate) mod probe;
+mod stopwatch;
+#[cfg(feature = "trace")]
+mod trace;
+mod watchdog;
+
+pub use handles::{Handle, Handles, handles, run_within};
+pub use load::{Callbacks, Load, load};
+pub use stopwatch::{SLOW_CALLBACK, set_slow_callback_limit};
+pub use watchdog::watchdog;
+
+/// Without the feature there is never a trace, so nothing is left of these calls.
+#[cfg(not(feature = "trace"))]
+mod trace {
+    pub fn start() -> std::io::Result<bool> {
+        Ok(false)
+    }
+
+    pub fn record(_: super::probe::Event<'_>) {}
+}

@@ -1,0 +1,124 @@
+//! All that the loop tells the inspector.
+//!
+//! The load figures and the stopwatch are always on, and cost a few additions per callback. The
+//! trace and the watchdog need every event, so they sit behind one flag.
+
+use std::cell::Cell;
+use std::io;
+use std::time::Duration;
+
+#[cfg(any(feature = "fetch", all(unix, feature = "process")))]
+pub(crate) use super::stopwatch::replace_running;
+pub(crate) use super::stopwatch::running;
+use super::{load, stopwatch, trace, watchdog};
+use crate::event_loop::scope::Call;
+use crate::event_loop::table::Key;
+use crate::event_loop::turn::Phase;
+use crate::{Origin, Watch};
+
+thread_local! {
+    static OBSERVED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Something that only the trace or the watchdog cares about.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "trace"), expect(dead_code, reason = "most of it is for the trace"))]
+pub(crate) enum Event<'a> {
+    TurnBegan(u64),
+    TurnEnded,
+    PhaseBegan(Phase),
+    PhaseEnded,
+    /// With the longest that it may last.
+    SleepBegan(Option<Duration>),
+    PollReturned,
+    /// The loop has been given a watcher's object.
+    Opened(Key, &'a dyn Watch),
+    Queued(Call, Origin),
+    /// With a word for its kind, and how long it has to wait.
+    TimerSet(Key, Origin, &'static str, Duration),
+    /// A queued call will not be made after all.
+    Cancelled(Call),
+    CallBegan(Call, Origin),
+    CallEnded(Call),
+    DrainBegan,
+    DrainEnded,
+    LoopEnded,
+}
+
+/// Whether anyone listens to [`note`], for events that take work to describe.
+#[inline(always)]
+pub(crate) fn is_observed() -> bool {
+    OBSERVED.get()
+}
+
+pub(super) fn observe() {
+    OBSERVED.set(true);
+}
+
+/// May be called with the loop's state borrowed: it neither logs nor touches the loop.
+#[inline(always)]
+pub(crate) fn note(event: Event<'_>) {
+    #[cold]
+    fn pass_on(event: Event<'_>) {
+        watchdog::record(event);
+        trace::record(event);
+    }
+    if is_observed() {
+        pass_on(event);
+    }
+}
+
+pub(crate) fn loop_began() -> io::Result<()> {
+    OBSERVED.set(trace::start()?);
+    stopwatch::reset();
+    load::reset();
+    Ok(())
+}
+
+/// The thread has gone into the loop, or woken in it.
+#[inline]
+pub(crate) fn work_began() {
+    load::work_began();
+}
+
+/// The thread is leaving the loop, or is about to poll.
+#[inline]
+pub(crate) fn work_ended() {
+    load::work_ended(stopwatch::stop());
+}
+
+#[inline]
+pub(crate) fn poll_returned() {
+    load::poll_returned();
+    note(Event::PollReturned);
+}
+
+#[inline]
+pub(crate) fn phase_began(phase: Phase) {
+    load::set_phase(phase);
+    note(Event::PhaseBegan(phase));
+}
+
+/// Held while a callback runs.
+pub(crate) struct Frame {
+    call: Call,
+    outer: Option<Origin>,
+}
+
+impl Frame {
+    #[inline(always)]
+    pub fn enter(call: Call, origin: Origin) -> Self {
+        load::count(call);
+        let outer = stopwatch::enter(origin);
+        note(Event::CallBegan(call, origin));
+        Self { call, outer }
+    }
+}
+
+impl Drop for Frame {
+    #[inline(always)]
+    fn drop(&mut self) {
+        note(Event::CallEnded(self.call));
+        stopwatch::leave(self.outer);
+    }
+}

@@ -1,0 +1,223 @@
+//! The trace's file, which is whole at every moment.
+//!
+//! Ctrl-C gives a program no chance to finish a file. So each write ends with the closing
+//! brackets, and the next one starts on top of them. A thread does that every few milliseconds,
+//! which also covers a loop that is stuck in a callback. All the loops of a process share the file.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::error::explain;
+use crate::thread::lock;
+
+const PATH_VARIABLE: &str = "TIDEWHEEL_TRACE";
+const LIMIT_VARIABLE: &str = "TIDEWHEEL_TRACE_MAX_MIB";
+
+/// Some hundreds of thousands of callbacks, which a browser still opens in seconds.
+const MAX_MIB: u64 = 100;
+
+/// The most that a sudden end can lose.
+const FLUSH_PERIOD: Duration = Duration::from_millis(20);
+
+/// What comes before and after the events.
+const JSON: (&str, &str) = ("[", "\n]\n");
+const PAGE: (&str, &str) = (
+    concat!(
+        include_str!("page/page.html"),
+        "<style>\n",
+        include_str!("page/page.css"),
+        "</style>\n<script>\n'use strict';\n",
+        include_str!("page/model.js"),
+        include_str!("page/timeline.js"),
+        include_str!("page/steps.js"),
+        "</script>\n<script type=\"application/json\" id=\"events\">["
+    ),
+    "\n]</script>\n",
+);
+
+/// `None` until the process's first loop has looked at the environment.
+static OUTPUT: Mutex<Option<Option<Arc<Output>>>> = Mutex::new(None);
+
+struct Output {
+    began: Instant,
+    /// Set when the file is full or cannot be written.
+    over: AtomicBool,
+    writer: Mutex<Writer>,
+}
+
+struct Writer {
+    file: File,
+    unwritten: Vec<u8>,
+    written: u64,
+    max_bytes: u64,
+    ending: &'static str,
+    tracks: u32,
+    /// Why the trace stopped early. Only a flush outside the loop's state may log it.
+    complaint: Option<String>,
+}
+
+/// One loop's row in the trace.
+pub(super) struct Track {
+    output: Arc<Output>,
+    number: u32,
+}
+
+impl Track {
+    /// `None` if no trace is wanted.
+    pub fn open() -> io::Result<Option<Self>> {
+        let mut shared = lock(&OUTPUT);
+        if shared.is_none() {
+            *shared = Some(Output::from_environment()?);
+        }
+        let Some(output) = shared.clone().flatten() else { return Ok(None) };
+        let number = {
+            let mut writer = lock(&output.writer);
+            writer.tracks += 1;
+            writer.tracks
+        };
+        let track = Self { output, number };
+        let name = format!("loop {number} ({})", std::thread::current().name().unwrap_or("thread"));
+        track.write('M', Some(("meta", "thread_name")), Some(json!({ "name": name })));
+        Ok(Some(track))
+    }
+
+    pub fn begin(&self, category: &str, name: &str, details: Option<Value>) {
+        self.write('B', Some((category, name)), details);
+    }
+
+    pub fn end(&self) {
+        self.write('E', None, None);
+    }
+
+    pub fn instant(&self, category: &str, name: &str, details: Value) {
+        self.write('i', Some((category, name)), Some(details));
+    }
+
+    pub fn flush(&self) {
+        self.output.flush(&mut lock(&self.output.writer));
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.output.over.load(Ordering::Relaxed)
+    }
+
+    fn write(&self, kind: char, label: Option<(&str, &str)>, details: Option<Value>) {
+        let mut writer = lock(&self.output.writer);
+        if self.is_over() {
+            return;
+        }
+        let mut event = self.event(kind, label, details);
+        if writer.written + (writer.unwritten.len() + event.len()) as u64 > writer.max_bytes {
+            event = self.event('i', Some(("meta", "the trace is full")), None);
+            writer.complaint = Some(format!("it is full; {LIMIT_VARIABLE} sets its size"));
+            self.output.over.store(true, Ordering::Relaxed);
+        }
+        // The first event of all is the first track's name.
+        let separator = if kind == 'M' && self.number == 1 { "\n" } else { ",\n" };
+        writer.unwritten.extend_from_slice(separator.as_bytes());
+        writer.unwritten.extend_from_slice(event.as_bytes());
+    }
+
+    fn event(&self, kind: char, label: Option<(&str, &str)>, details: Option<Value>) -> String {
+        let (micros, track) = (self.output.began.elapsed().as_nanos() as f64 / 1000.0, self.number);
+        let mut event = format!(r#"{{"ph":"{kind}","ts":{micros},"pid":1,"tid":{track}"#);
+        if let Some((category, name)) = label {
+            event += &format!(r#","cat":"{category}","name":{}"#, Value::from(name));
+        }
+        if let Some(details) = details {
+            event += &format!(r#","args":{details}"#);
+        }
+        // In the page, a `<` in a file's name could end the script element.
+        event.replace('<', "\\u003c") + "}"
+    }
+}
+
+impl Drop for Track {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+impl Output {
+    fn from_environment() -> io::Result<Option<Arc<Self>>> {
+        let path = std::env::var_os(PATH_VARIABLE).unwrap_or_default();
+        if path.is_empty() {
+            return Ok(None);
+        }
+        let (path, max_bytes) = (Path::new(&path), max_bytes()?);
+        Self::create(path, max_bytes).map_err(|error| {
+            explain(format_args!("cannot use {PATH_VARIABLE}={}", path.display()), error)
+        })
+    }
+
+    fn create(path: &Path, max_bytes: u64) -> io::Result<Option<Arc<Self>>> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let (beginning, ending) = match extension.to_str() {
+            Some("json") => JSON,
+            Some("html" | "htm") => PAGE,
+            _ => return Err(invalid("the name must end in .html or .json".into())),
+        };
+        // A child inherits the variable, and must not empty its parent's file.
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            log::warn!("not tracing: another process is writing {}", path.display());
+            return Ok(None);
+        }
+        file.set_len(0)?;
+
+        let unwritten = beginning.into();
+        let writer =
+            Writer { file, unwritten, written: 0, max_bytes, ending, tracks: 0, complaint: None };
+        let output =
+            Arc::new(Self { began: Instant::now(), over: false.into(), writer: writer.into() });
+        let flusher = Arc::clone(&output);
+        std::thread::Builder::new()
+            .name("tidewheel-trace".into())
+            .spawn(move || flusher.keep_flushing())?;
+        Ok(Some(output))
+    }
+
+    fn keep_flushing(&self) {
+        let complaint = loop {
+            std::thread::sleep(FLUSH_PERIOD);
+            let mut writer = lock(&self.writer);
+            self.flush(&mut writer);
+            if let Some(complaint) = writer.complaint.take() {
+                break complaint;
+            }
+        };
+        log::warn!("the trace has stopped: {complaint}");
+    }
+
+    fn flush(&self, writer: &mut Writer) {
+        let mut bytes = std::mem::take(&mut writer.unwritten);
+        if bytes.is_empty() {
+            return;
+        }
+        let position = SeekFrom::Start(writer.written);
+        writer.written += bytes.len() as u64;
+        bytes.extend_from_slice(writer.ending.as_bytes());
+        if let Err(error) = writer.file.seek(position).and_then(|_| writer.file.write_all(&bytes)) {
+            writer.complaint = Some(error.to_string());
+            self.over.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+fn max_bytes() -> io::Result<u64> {
+    let Ok(text) = std::env::var(LIMIT_VARIABLE) else { return Ok(MAX_MIB << 20) };
+    match text.trim().parse::<u32>() {
+        Ok(mebibytes @ 1..) => Ok(u64::from(mebibytes) << 20),
+        _ => Err(invalid(format!("{LIMIT_VARIABLE} must be a whole number above 0, not {text:?}"))),
+    }
+}
+
+fn invalid(message: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, message)
+}

@@ -1,0 +1,159 @@
+// The timeline: a row of turns, a row of phases, and the callbacks below them.
+
+const AXIS_HEIGHT = 18;
+const ROW_HEIGHT = 26;
+
+/** The position of the first span in `row` that ends after `x`.
+ * @param {Span[]} row @param {number} x @returns {number} */
+function firstAfter(row, x) {
+  let [low, high] = [0, row.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (row[middle].right > x) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+class Timeline {
+  /** @type {Loop | undefined} */
+  loop;
+  /** @type {Span | undefined} */
+  chosen;
+  left = 0;
+  width = 1;
+
+  /** @param {HTMLCanvasElement} canvas
+   * @param {(span: Span) => void} onClick @param {(span: Span) => void} onHover */
+  constructor(canvas, onClick, onHover) {
+    this.canvas = canvas;
+    let dragged = 0;
+    canvas.onwheel = (event) => {
+      event.preventDefault();
+      const [anchor, factor] = [this.xAt(event.offsetX), Math.exp(event.deltaY / 300)];
+      const width = Math.max(this.width * factor, 0.5);
+      const sideways = (event.deltaX * width) / canvas.clientWidth;
+      this.show(anchor - ((anchor - this.left) * width) / this.width + sideways, width);
+    };
+    canvas.onpointerdown = (event) => {
+      dragged = 0;
+      canvas.setPointerCapture(event.pointerId);
+    };
+    canvas.onpointermove = (event) => {
+      const span = this.spanAt(event);
+      if (span) onHover(span);
+      if (!event.buttons) return;
+      dragged += Math.abs(event.movementX);
+      this.show(this.xAt(-event.movementX), this.width);
+    };
+    canvas.onclick = (event) => {
+      const span = this.spanAt(event);
+      if (span && dragged < 4) onClick(span);
+    };
+    window.addEventListener('resize', () => this.draw());
+  }
+
+  /** @param {number} left @param {number} width */
+  show(left, width) {
+    const whole = this.loop?.width || 1;
+    this.width = Math.min(width, whole);
+    this.left = Math.max(0, Math.min(left, whole - this.width));
+    this.draw();
+  }
+
+  /** @param {Span} span */
+  zoomTo(span) {
+    const width = span.right - span.left;
+    this.show(span.left - width / 10, width * 1.2);
+  }
+
+  /** Marks `span`, and moves only if it is out of sight. @param {Span} span */
+  choose(span) {
+    this.chosen = span;
+    const visible = span.right > this.left && span.left < this.left + this.width;
+    this.show(visible ? this.left : span.left - this.width / 4, this.width);
+  }
+
+  /** @param {number} pixel */
+  xAt(pixel) {
+    return this.left + (pixel * this.width) / this.canvas.clientWidth;
+  }
+
+  /** @param {MouseEvent} event @returns {Span | undefined} */
+  spanAt({ offsetX, offsetY }) {
+    const row = this.loop?.rows[Math.floor((offsetY - AXIS_HEIGHT) / ROW_HEIGHT)] ?? [];
+    const span = row[firstAfter(row, this.xAt(offsetX))] ?? row.at(-1);
+    return span && span.left <= this.xAt(offsetX + 2) && span.right >= this.xAt(offsetX - 2) ? span : undefined;
+  }
+
+  /** Its left, top, width and height in pixels, cut to a little more than the canvas.
+   * @param {Span} span @param {number} pixels @returns {[number, number, number, number]} */
+  box(span, pixels) {
+    const [left, right] = [span.left, span.right].map((x) =>
+      Math.max(-9, Math.min(pixels + 9, ((x - this.left) * pixels) / this.width)));
+    return [left, AXIS_HEIGHT + span.depth * ROW_HEIGHT, Math.max(1, right - left - 0.5), ROW_HEIGHT - 2];
+  }
+
+  draw() {
+    const { canvas, loop, chosen } = this;
+    const pen = canvas.getContext('2d');
+    if (!loop || !pen) return;
+    const [pixels, height] = [canvas.clientWidth, AXIS_HEIGHT + loop.rows.length * ROW_HEIGHT + 14];
+    canvas.style.height = `${height}px`;
+    [canvas.width, canvas.height] = [pixels * devicePixelRatio, height * devicePixelRatio];
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = '12px system-ui, sans-serif';
+    loop.rows.forEach((row) => this.drawRow(pen, row, pixels));
+
+    pen.fillStyle = pen.strokeStyle = getComputedStyle(canvas).color;
+    this.drawAxis(pen, loop.rows[2] ?? [], pixels);
+    if (!chosen) return;
+    const [x, y, width, tall] = this.box(chosen, pixels);
+    pen.lineWidth = 2;
+    pen.strokeRect(x, y, width, tall);
+    const cause = loop.byId.get(chosen.details.scheduled_by?.id);
+    if (cause && cause !== chosen.parent) {
+      const [fromX, fromY, fromWidth] = this.box(cause, pixels);
+      const [from, to] = [fromX + fromWidth / 2, x + width / 2];
+      pen.lineWidth = 1;
+      pen.setLineDash([4, 3]);
+      pen.moveTo(from, fromY + tall);
+      pen.bezierCurveTo(from, height, to, height, to, y + tall);
+      pen.stroke();
+    }
+  }
+
+  /** @param {CanvasRenderingContext2D} pen @param {Span[]} row @param {number} pixels */
+  drawRow(pen, row, pixels) {
+    const pixel = this.width / pixels;
+    let at = firstAfter(row, this.left);
+    while (at < row.length && row[at].left < this.left + this.width) {
+      const span = row[at];
+      const [x, y, width, height] = this.box(span, pixels);
+      pen.fillStyle = COLOURS[span.kind] ?? COLOURS[span.queue] ?? COLOURS[span.phase];
+      pen.fillRect(x, y, width, height);
+      const label = span.kind === 'sleep' && span.finished ? `sleep ${duration(span.end - span.start)}` : span.name;
+      const [start, letters] = [Math.max(x, 0) + 3, Math.floor((width + Math.min(x, 0) - 4) / 6.8)];
+      if (letters >= 3) {
+        pen.fillStyle = '#111';
+        pen.fillText(label.length > letters ? `${label.slice(0, letters - 1)}…` : label, start, y + 16);
+      }
+      // Whatever else falls on the same pixel is skipped, so a draw costs the same for any trace.
+      at = Math.max(at + 1, firstAfter(row, span.left + pixel));
+    }
+  }
+
+  /** Shortened sleeps make time uneven, so each mark stands at the start of a real step.
+   * @param {CanvasRenderingContext2D} pen @param {Span[]} outermost @param {number} pixels */
+  drawAxis(pen, outermost, pixels) {
+    for (let from = 0; from < pixels; from += 130) {
+      const span = outermost[firstAfter(outermost, this.xAt(from))];
+      if (!span) return;
+      const [x] = this.box(span, pixels);
+      if (x < from - 30 || x > pixels - 90) continue;
+      pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
+      pen.fillText(`${(span.start / 1000).toFixed(3)} ms`, x + 4, 13);
+      from = Math.max(from, x);
+    }
+  }
+}
