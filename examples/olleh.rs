@@ -15,7 +15,7 @@ fn main() -> std::process::ExitCode {
                 .decode(Utf8)
                 .decode(Log("olleh"))
                 .handle_with(|channel: Channel<String>, line| {
-                    _ = channel.write(line.chars().rev().collect())
+                    channel.write(line.chars().rev().collect());
                 })
                 .encode(Log("olleh"))
                 .encode(Utf8)

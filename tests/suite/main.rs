@@ -8,7 +8,10 @@ mod event_loop;
 mod examples;
 mod files;
 mod groups;
+#[cfg(unix)]
+mod guide;
 mod http;
+mod inspect;
 mod memory;
 mod net;
 mod pipelines;

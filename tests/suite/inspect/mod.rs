@@ -1,0 +1,4 @@
+mod blocking;
+mod handles;
+mod load;
+pub mod trace;
