@@ -6,13 +6,15 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use super::NotSend;
-use super::scope::{Call, Callback, Origin, run_callback};
+use super::callback::Callback;
+use super::scope::{Call, Origin, run_callback};
 use super::state::{with_loop, with_loop_or_panic};
 use super::table::{next_serial, set_referenced};
 use super::ticks::SPARE_CALLBACKS;
 use crate::inspect::probe::{self, Event};
 
 /// Runs `callback` in the next check phase. An immediate queued by an immediate waits a turn.
+#[inline]
 #[track_caller]
 pub fn set_immediate(callback: impl FnOnce() + 'static) -> Immediate {
     let callback = Callback::new(callback);
@@ -103,6 +105,7 @@ impl Immediates {
             .filter_map(|entry| Some((entry.callback.as_ref()?.origin, entry.referenced)))
     }
 
+    #[inline]
     fn pop(&mut self) -> Option<(u64, Callback)> {
         let mut entry = self.queue.pop_front()?;
         self.first_number += 1;
@@ -113,8 +116,8 @@ impl Immediates {
 pub(super) fn run_queued() {
     let batch = with_loop_or_panic(|state| state.immediates.queue.len());
     for _ in 0..batch {
-        if let Some((number, callback)) = with_loop_or_panic(|state| state.immediates.pop()) {
-            run_callback(Call::Immediate(number), callback.origin, callback.run);
+        if let Some((number, mut callback)) = with_loop_or_panic(|state| state.immediates.pop()) {
+            run_callback(Call::Immediate(number), callback.origin, || callback.run());
         }
     }
     if batch > SPARE_CALLBACKS {

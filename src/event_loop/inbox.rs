@@ -1,34 +1,36 @@
 //! The inbox: the one part of a loop that other threads may touch.
 //!
-//! A sender pushes a job under a lock, and wakes the loop only if the inbox was empty, so a burst
-//! costs one system call. The loop takes all the jobs at once and runs them in the poll phase.
+//! A sender pushes a job under a lock. The loop takes all the jobs at once, and runs them in the
+//! poll phase. It asks to be woken only when it is about to sleep, and the first sender to see that
+//! does so: while the loop is awake, a job costs no system call.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::callback::Job;
 use super::scope::{Call, Origin, run_callback};
+use super::spin;
 use super::state::{with_loop, with_loop_or_panic};
 use super::ticks::SPARE_CALLBACKS;
 use super::time_slice::TimeSlice;
 use crate::inspect::probe::{self, Event};
 
-/// No watcher has this slot.
-pub(super) const TOKEN: mio::Token = mio::Token(usize::MAX);
-
-pub(crate) struct Job {
-    run: Box<dyn FnOnce() + Send>,
-    origin: Origin,
-}
+/// No watcher has this slot, so its event does nothing but end the sleep.
+const TOKEN: mio::Token = mio::Token(usize::MAX);
 
 pub(crate) struct Inbox {
     queue: Mutex<Queue>,
+    /// Lets the loop look without taking the lock. It changes only under the lock.
+    has_jobs: AtomicBool,
     waker: mio::Waker,
 }
 
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
+    wake_wanted: bool,
     closed: bool,
     /// The senders that keep the loop alive, counted by the line that made them.
     senders: BTreeMap<Origin, usize>,
@@ -36,13 +38,14 @@ struct Queue {
 
 impl Inbox {
     /// Queues `job` for the loop. Fails if the loop has gone.
+    #[inline]
     pub fn post(&self, origin: Origin, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        self.push(Job { run: Box::new(job), origin }, false)
+        self.push(Job::sendable(origin, job), false)
     }
 
     /// [`post`](Self::post), and refuses all later jobs.
     pub fn post_last(&self, origin: Origin, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        self.push(Job { run: Box::new(job), origin }, true)
+        self.push(Job::sendable(origin, job), true)
     }
 
     #[cfg(feature = "net")]
@@ -80,6 +83,7 @@ impl Inbox {
         queue.jobs.is_empty()
     }
 
+    #[inline]
     fn push(&self, job: Job, then_close: bool) -> io::Result<()> {
         let mut queue = self.lock();
         if queue.closed {
@@ -87,9 +91,11 @@ impl Inbox {
         }
         queue.jobs.push_back(job);
         queue.closed = then_close;
-        let first = queue.jobs.len() == 1;
+        self.has_jobs.store(true, Ordering::Relaxed);
+        let wake = std::mem::take(&mut queue.wake_wanted);
         drop(queue);
-        if first { self.waker.wake() } else { Ok(()) }
+        spin::expect_reply();
+        if wake { self.waker.wake() } else { Ok(()) }
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue> {
@@ -109,18 +115,28 @@ pub(crate) struct Mail {
     pub inbox: Arc<Inbox>,
     /// Jobs taken from the inbox and not yet run.
     backlog: VecDeque<Job>,
-    /// The waker fired, and the inbox has not been emptied since.
-    pub woken: bool,
 }
 
 impl Mail {
     pub fn new(registry: &mio::Registry) -> io::Result<Self> {
-        let inbox = Inbox { queue: Mutex::default(), waker: mio::Waker::new(registry, TOKEN)? };
-        Ok(Self { inbox: Arc::new(inbox), backlog: VecDeque::new(), woken: false })
+        let inbox = Inbox {
+            queue: Mutex::new(Queue { wake_wanted: true, ..Queue::default() }),
+            has_jobs: AtomicBool::new(false),
+            waker: mio::Waker::new(registry, TOKEN)?,
+        };
+        Ok(Self { inbox: Arc::new(inbox), backlog: VecDeque::new() })
     }
 
-    pub fn has_backlog(&self) -> bool {
-        self.woken || !self.backlog.is_empty()
+    #[inline]
+    pub fn has_jobs(&self) -> bool {
+        !self.backlog.is_empty() || self.inbox.has_jobs.load(Ordering::Relaxed)
+    }
+
+    /// Makes the next job wake the poll. If one has slipped in already, this does so for it.
+    pub fn ask_to_be_woken(&self) -> io::Result<()> {
+        let mut queue = self.inbox.lock();
+        queue.wake_wanted = queue.jobs.is_empty();
+        if queue.wake_wanted { Ok(()) } else { self.inbox.waker.wake() }
     }
 
     /// Whether a job is waiting, or a sender has promised one.
@@ -136,10 +152,17 @@ impl Mail {
         self.backlog.drain(..).chain(queue.jobs.drain(..)).collect()
     }
 
+    pub fn release_spare_memory(&mut self) {
+        self.backlog.shrink_to(SPARE_CALLBACKS);
+        self.inbox.lock().jobs.shrink_to(SPARE_CALLBACKS);
+    }
+
     fn collect(&mut self) {
-        if self.backlog.is_empty() && std::mem::take(&mut self.woken) {
-            self.backlog.shrink_to(SPARE_CALLBACKS);
-            std::mem::swap(&mut self.inbox.lock().jobs, &mut self.backlog);
+        if self.backlog.is_empty() && self.has_jobs() {
+            let mut queue = self.inbox.lock();
+            std::mem::swap(&mut queue.jobs, &mut self.backlog);
+            self.inbox.has_jobs.store(false, Ordering::Relaxed);
+            drop(queue);
             if probe::is_observed() {
                 self.backlog
                     .iter()
@@ -152,8 +175,8 @@ impl Mail {
 pub(super) fn run_jobs() {
     with_loop_or_panic(|state| state.mail.collect());
     let mut slice = TimeSlice::new();
-    while let Some(job) = with_loop_or_panic(|state| state.mail.backlog.pop_front()) {
-        run_callback(Call::Job, job.origin, job.run);
+    while let Some(mut job) = with_loop_or_panic(|state| state.mail.backlog.pop_front()) {
+        run_callback(Call::Job, job.origin, || job.run());
         if slice.is_spent() {
             break;
         }

@@ -3,6 +3,7 @@
 //! A thread has at most one loop, found through a thread-local, so no function takes a loop
 //! argument. Read [`turn`] next: it is the whole loop in one short function.
 
+pub(crate) mod callback;
 #[cfg(feature = "net")]
 pub(crate) mod callback_list;
 #[cfg(unix)]
@@ -12,6 +13,7 @@ pub(crate) mod immediate;
 pub(crate) mod inbox;
 pub(crate) mod scope;
 pub(crate) mod source;
+pub(crate) mod spin;
 pub(crate) mod state;
 pub(crate) mod table;
 pub(crate) mod ticks;
@@ -118,7 +120,7 @@ impl EventLoop {
     /// If polling fails, or if callbacks have panicked since `run` last returned.
     #[track_caller]
     pub fn run(&self) -> io::Result<()> {
-        while self.turn(None)? {}
+        while self.step(None)? == Step::Alive {}
         scope::report_panics()
     }
 
@@ -126,7 +128,10 @@ impl EventLoop {
     /// do, which is false once nothing keeps the loop alive, and for the turn that [`stop`] ends.
     #[track_caller]
     pub fn turn(&self, max_wait: Option<Duration>) -> io::Result<bool> {
-        Ok(self.step(max_wait)? == Step::Alive)
+        let step = self.step(max_wait)?;
+        // The caller may be another loop, which now goes to sleep on this one's descriptor.
+        with_loop_or_panic(|state| state.mail.ask_to_be_woken())?;
+        Ok(step == Step::Alive)
     }
 
     /// Moves the virtual clock forward. The timers that this makes due run in the next turn.

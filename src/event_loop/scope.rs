@@ -131,17 +131,3 @@ pub(crate) fn report_panics() -> io::Result<()> {
         }))
     })
 }
-
-/// A queued one-shot callback.
-pub(crate) struct Callback {
-    pub run: Box<dyn FnOnce()>,
-    pub origin: Origin,
-}
-
-impl Callback {
-    #[inline]
-    #[track_caller]
-    pub fn new(run: impl FnOnce() + 'static) -> Self {
-        Self { run: Box::new(run), origin: caller() }
-    }
-}

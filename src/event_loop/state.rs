@@ -64,6 +64,13 @@ impl State {
         })
     }
 
+    /// Gives back what a burst needed. A moment with nothing else to do is the time for it.
+    pub fn release_spare_memory(&mut self) {
+        self.timers.release_spare_memory();
+        self.watchers.release_spare_memory();
+        self.mail.release_spare_memory();
+    }
+
     /// Takes out all that holds user values, for the caller to drop. `None` if there is nothing.
     pub fn take_contents(&mut self) -> Option<impl Sized + use<>> {
         let jobs = self.mail.close();

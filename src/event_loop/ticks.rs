@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 
-use super::scope::{Call, Callback, contain};
+use super::callback::Callback;
+use super::scope::{Call, contain};
 use super::state::{with_loop, with_loop_or_panic};
 use crate::inspect::probe::{self, Event};
 
@@ -75,8 +76,8 @@ fn drain_both_queues() {
 
 #[inline(always)]
 fn drain_queue(call: Call) {
-    while let Some(callback) = with_loop_or_panic(|state| state.ticks.queue(call).pop_front()) {
-        contain(call, callback.origin, callback.run);
+    while let Some(mut callback) = with_loop_or_panic(|state| state.ticks.queue(call).pop_front()) {
+        contain(call, callback.origin, || callback.run());
     }
 }
 

@@ -8,8 +8,8 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::state::{State, with_loop_or_panic};
-use super::watcher::{Readiness, Watcher};
-use super::{hooks, immediate, inbox, ticks, watcher};
+use super::watcher::Readiness;
+use super::{hooks, immediate, inbox, spin, ticks, watcher};
 use crate::inspect::probe::{self, Event};
 use crate::timer;
 
@@ -72,7 +72,7 @@ pub(super) fn is_alive(state: &State) -> bool {
 }
 
 pub(super) fn has_work_ready(state: &State) -> bool {
-    state.immediates.referenced > 0 || state.watchers.has_work_ready() || state.mail.has_backlog()
+    state.immediates.referenced > 0 || state.watchers.has_work_ready() || state.mail.has_jobs()
 }
 
 /// How long the poll may sleep. `None` is for as long as it takes.
@@ -85,7 +85,17 @@ fn sleep_time(state: &mut State, max_wait: Option<Duration>) -> Option<Duration>
 
 fn poll(max_wait: Option<Duration>) -> io::Result<()> {
     probe::work_ended();
-    let mut ready = with_loop_or_panic(|state| wait_for_events(state, max_wait))?;
+    let mut ready = with_loop_or_panic(|state| {
+        wait_for_events(state, max_wait)?;
+        state.timers.clock.read();
+        probe::poll_returned();
+
+        let mut ready = take(&mut state.ready);
+        for event in &state.events {
+            ready.extend(state.watchers.find(event.token()).zip(Some(Readiness::of(event))));
+        }
+        io::Result::Ok(ready)
+    })?;
     for (watcher, readiness) in ready.drain(..) {
         watcher::run_ready(watcher, readiness);
     }
@@ -94,38 +104,39 @@ fn poll(max_wait: Option<Duration>) -> io::Result<()> {
     Ok(())
 }
 
-fn wait_for_events(
-    state: &mut State,
-    max_wait: Option<Duration>,
-) -> io::Result<Vec<(Watcher, Readiness)>> {
+fn wait_for_events(state: &mut State, max_wait: Option<Duration>) -> io::Result<()> {
     let sleep = sleep_time(state, max_wait);
-    let would_sleep = sleep != Some(Duration::ZERO);
-    if would_sleep {
-        state.timers.release_spare_memory();
-        state.watchers.release_spare_memory();
-        probe::note(Event::SleepBegan(sleep));
+    if sleep == Some(Duration::ZERO) {
+        return ask_the_kernel(state, sleep);
     }
+    probe::note(Event::SleepBegan(sleep));
+    state.release_spare_memory();
 
-    // A virtual clock only glances at the sockets, and if they are quiet it skips the sleep.
-    let skip_sleep = would_sleep && state.timers.can_skip_ahead();
-    let timeout = if skip_sleep { Some(Duration::ZERO) } else { sleep };
+    if state.timers.can_skip_ahead() {
+        // A virtual clock only glances at the sockets, and if they are quiet it skips the sleep.
+        if !glance(state) {
+            state.timers.skip_ahead(max_wait);
+        }
+        Ok(())
+    } else if spin::until(|| glance(state)) {
+        Ok(())
+    } else {
+        state.mail.ask_to_be_woken()?;
+        ask_the_kernel(state, sleep)
+    }
+}
+
+/// Whether there is an event or a job now. A lasting failure is left for the next real poll to report.
+fn glance(state: &mut State) -> bool {
+    let _ = ask_the_kernel(state, Some(Duration::ZERO));
+    !state.events.is_empty() || state.mail.has_jobs()
+}
+
+fn ask_the_kernel(state: &mut State, timeout: Option<Duration>) -> io::Result<()> {
+    state.events.clear();
     match state.poll.borrow_mut().poll(&mut state.events, timeout) {
         // A signal cut the sleep short. The next turn works out what is left of it.
-        Err(error) if error.kind() == io::ErrorKind::Interrupted => state.events.clear(),
-        result => result?,
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+        result => result,
     }
-    if skip_sleep && state.events.is_empty() {
-        state.timers.skip_ahead(max_wait);
-    }
-    state.timers.clock.read();
-    probe::poll_returned();
-
-    let mut ready = take(&mut state.ready);
-    for event in &state.events {
-        match event.token() {
-            inbox::TOKEN => state.mail.woken = true,
-            token => ready.extend(state.watchers.find(token).zip(Some(Readiness::of(event)))),
-        }
-    }
-    Ok(ready)
 }

@@ -13,8 +13,9 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
 use super::promise::{Promise, poll_unless_abandoned, unreferenced_promise};
+use crate::event_loop::callback::Callback;
 use crate::event_loop::inbox::{self, Inbox};
-use crate::event_loop::scope::{Callback, Origin, caller};
+use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::state::with_loop;
 use crate::event_loop::table::Key;
 use crate::event_loop::ticks::try_queue_microtask;
@@ -117,10 +118,7 @@ impl Task {
         match self.stage.replace(Stage::Queued) {
             Stage::Queued => {}
             Stage::Waiting if take_from_budget() => {
-                try_queue_microtask(Callback {
-                    origin: self.origin,
-                    run: Box::new(move || self.poll()),
-                });
+                try_queue_microtask(Callback::at(self.origin, move || self.poll()));
             }
             Stage::Waiting | Stage::Polling => watcher.run_again(),
         }

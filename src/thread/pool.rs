@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
@@ -15,6 +16,7 @@ use super::handoff::hand_off;
 use super::lock;
 use crate::error::explain;
 use crate::event_loop::scope::message_of;
+use crate::event_loop::spin;
 use crate::{Promise, Watcher};
 
 /// Runs `job` on [the shared pool](BlockingPool::shared), so that the loop need not wait for it.
@@ -43,6 +45,8 @@ struct Shared {
     name: String,
     state: Mutex<State>,
     work_arrived: Condvar,
+    /// Tells a thread that is spinning that a job has been queued.
+    doorbell: AtomicBool,
 }
 
 /// Called with an error instead of being run if no thread can be started.
@@ -78,6 +82,7 @@ impl BlockingPool {
             name: name.to_owned(),
             state: Mutex::new(state),
             work_arrived: Condvar::new(),
+            doorbell: AtomicBool::new(false),
         }))
     }
 
@@ -138,6 +143,8 @@ impl BlockingPool {
         let mut state = lock(&self.0.state);
         state.jobs.push_back(job);
         self.send_for_a_thread(state);
+        self.0.doorbell.store(true, Ordering::Relaxed);
+        spin::expect_reply();
         (promise, watcher)
     }
 
@@ -187,6 +194,18 @@ impl BlockingPool {
                 // The job's own panic is caught inside it. This is for one in dropping its result.
                 let _ = catch_unwind(AssertUnwindSafe(|| job(Ok(()))));
                 state = lock(&self.0.state);
+            }
+            // A result often brings the next job at once. While this thread watches for that, it is
+            // the one that is coming.
+            if !std::mem::replace(&mut state.one_is_coming, true) {
+                self.0.doorbell.store(false, Ordering::Relaxed);
+                drop(state);
+                spin::until(|| self.0.doorbell.load(Ordering::Relaxed));
+                state = lock(&self.0.state);
+                state.one_is_coming = false;
+                if !state.jobs.is_empty() {
+                    continue;
+                }
             }
             state.jobs.shrink_to(Self::MAX_THREADS);
             state.sleeping += 1;

@@ -10,13 +10,16 @@ mod wheel;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant, SystemTime};
 
+use smallbox::smallbox;
+
 use crate::event_loop::NotSend;
+use crate::event_loop::callback::once;
 use crate::event_loop::scope::{Call, caller, run_callback};
 use crate::event_loop::state::{with_loop, with_loop_or_panic};
 use crate::event_loop::table::Key;
 use crate::inspect::probe::{self, Event};
 use clock::{Nanos, nanos};
-use schedule::{Kind, since_1970};
+use schedule::{Kind, TimerCallback, since_1970};
 
 /// The time on the loop's clock, freshly read. Unlike [`Instant::now`], it follows a virtual clock.
 pub fn now() -> Instant {
@@ -33,27 +36,27 @@ pub(crate) fn now_nanos() -> Nanos {
 /// Runs `callback` once, when `delay` has passed.
 #[track_caller]
 pub fn set_timeout(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Timeout, nanos(delay), once(callback))
+    add(Kind::Timeout, nanos(delay), one_shot(callback))
 }
 
 /// A timeout that belongs to some other handle: it is unref'd, and not in the list of handles.
 #[cfg(feature = "net")]
 pub(crate) fn set_time_limit(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Limit, nanos(delay), once(callback)).unref()
+    add(Kind::Limit, nanos(delay), one_shot(callback)).unref()
 }
 
 /// Runs `callback` once, at `instant`, or in the next turn if that has passed.
 #[track_caller]
 pub fn set_timeout_at(instant: Instant, callback: impl FnOnce() + 'static) -> Timer {
     let moment = with_loop_or_panic(|state| state.timers.clock.moment_of(instant));
-    add(Kind::Instant, moment, once(callback))
+    add(Kind::Instant, moment, one_shot(callback))
 }
 
 /// Runs `callback` once, when the wall clock reaches `date`. If the system's clock is set in the
 /// meantime, the timer follows it within a second.
 #[track_caller]
 pub fn set_timeout_at_date(date: SystemTime, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Date, since_1970(date), once(callback))
+    add(Kind::Date, since_1970(date), one_shot(callback))
 }
 
 /// Runs `callback` every `period`, until it is cancelled or panics.
@@ -111,18 +114,14 @@ impl Timer {
 }
 
 /// Lets timeouts and intervals share one kind of callback.
-fn once(callback: impl FnOnce()) -> impl FnMut(Timer) {
-    let mut callback = Some(callback);
-    move |_| {
-        if let Some(callback) = callback.take() {
-            callback();
-        }
-    }
+fn one_shot(callback: impl FnOnce()) -> impl FnMut(Timer) {
+    let mut callback = once(callback);
+    move |_| callback()
 }
 
 #[track_caller]
 fn add(kind: Kind, time: Nanos, callback: impl FnMut(Timer) + 'static) -> Timer {
-    let (origin, callback) = (caller(), Box::new(callback));
+    let (origin, callback): (_, TimerCallback) = (caller(), smallbox!(callback));
     Timer(with_loop_or_panic(|state| state.timers.add(kind, time, origin, callback)), PhantomData)
 }
 

@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use smallbox::SmallBox;
+
 use super::Timer;
 use super::clock::{Clock, NEVER, Nanos, START, nanos};
 use super::wheel::Wheel;
@@ -16,7 +18,8 @@ use crate::inspect::probe::{self, Event};
 /// How often the loop looks at the wall clock while a timer waits for a date.
 const WALL_CLOCK_CHECK: Nanos = 1_000_000_000;
 
-pub(super) type TimerCallback = Box<dyn FnMut(Timer)>;
+/// Two words are stored in place, and more are boxed.
+pub(super) type TimerCallback = SmallBox<dyn FnMut(Timer), [usize; 2]>;
 
 /// What a timer's `time` means.
 #[derive(Clone, Copy, PartialEq)]
