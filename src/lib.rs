@@ -25,6 +25,11 @@
 //! - **A panic in a callback** closes that callback's subject, and the loop goes on.
 //! - Creating something on a thread that has no loop panics. Methods and drops never do.
 //!
+//! # Features
+//!
+//! A module or item that needs a Cargo feature says so in its summary. `net`, `process` and `http`
+//! are on by default. `trace` adds no items: see [`inspect`].
+//!
 //! # Reading the source
 //!
 //! Each layer uses only those above it in this list.
@@ -37,6 +42,8 @@
 //!
 //! `inspect/` stands beside them all: the loop tells it what happens, through `inspect/probe.rs`.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod emitter;
 mod error;
 mod event_loop;
@@ -46,6 +53,7 @@ pub mod group;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod inspect;
+mod lock;
 #[cfg(feature = "net")]
 pub mod net;
 #[cfg(feature = "net")]

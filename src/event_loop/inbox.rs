@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::callback::Job;
 use super::scope::{Call, Origin, run_callback};
@@ -16,6 +16,7 @@ use super::state::{with_loop, with_loop_or_panic};
 use super::ticks::SPARE_CALLBACKS;
 use super::time_slice::TimeSlice;
 use crate::inspect::probe::{self, Event};
+use crate::lock::lock;
 
 /// No watcher has this slot, so its event does nothing but end the sleep.
 const TOKEN: mio::Token = mio::Token(usize::MAX);
@@ -50,19 +51,19 @@ impl Inbox {
 
     #[cfg(feature = "net")]
     pub fn is_open(&self) -> bool {
-        !self.lock().closed
+        !lock(&self.queue).closed
     }
 
     pub fn add_sender(&self, origin: Origin) {
-        *self.lock().senders.entry(origin).or_default() += 1;
+        *lock(&self.queue).senders.entry(origin).or_default() += 1;
     }
 
     pub fn senders(&self) -> Vec<Origin> {
-        self.lock().senders.iter().flat_map(|(origin, count)| vec![*origin; *count]).collect()
+        lock(&self.queue).senders.iter().flat_map(|(origin, count)| vec![*origin; *count]).collect()
     }
 
     pub fn remove_sender(&self, origin: Origin) {
-        let senders = &mut self.lock().senders;
+        let senders = &mut lock(&self.queue).senders;
         senders.entry(origin).and_modify(|count| *count -= 1);
         senders.retain(|_, count| *count > 0);
         if senders.is_empty() {
@@ -78,14 +79,14 @@ impl Inbox {
 
     /// Refuses jobs from now on, unless one has just arrived.
     pub(super) fn close_if_empty(&self) -> bool {
-        let mut queue = self.lock();
+        let mut queue = lock(&self.queue);
         queue.closed |= queue.jobs.is_empty();
         queue.jobs.is_empty()
     }
 
     #[inline]
     fn push(&self, job: Job, then_close: bool) -> io::Result<()> {
-        let mut queue = self.lock();
+        let mut queue = lock(&self.queue);
         if queue.closed {
             return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the event loop has ended"));
         }
@@ -96,11 +97,6 @@ impl Inbox {
         drop(queue);
         spin::expect_reply();
         if wake { self.waker.wake() } else { Ok(()) }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        // No user code runs under this lock, so it cannot be left half changed.
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -134,32 +130,32 @@ impl Mail {
 
     /// Makes the next job wake the poll. If one has slipped in already, this does so for it.
     pub fn ask_to_be_woken(&self) -> io::Result<()> {
-        let mut queue = self.inbox.lock();
+        let mut queue = lock(&self.inbox.queue);
         queue.wake_wanted = queue.jobs.is_empty();
         if queue.wake_wanted { Ok(()) } else { self.inbox.waker.wake() }
     }
 
     /// Whether a job is waiting, or a sender has promised one.
     pub fn is_expected(&self) -> bool {
-        let queue = self.inbox.lock();
+        let queue = lock(&self.inbox.queue);
         !queue.senders.is_empty() || !queue.jobs.is_empty()
     }
 
     /// Refuses jobs from now on, and returns those that will never run.
     pub fn close(&mut self) -> Vec<Job> {
-        let mut queue = self.inbox.lock();
+        let mut queue = lock(&self.inbox.queue);
         queue.closed = true;
         self.backlog.drain(..).chain(queue.jobs.drain(..)).collect()
     }
 
     pub fn release_spare_memory(&mut self) {
         self.backlog.shrink_to(SPARE_CALLBACKS);
-        self.inbox.lock().jobs.shrink_to(SPARE_CALLBACKS);
+        lock(&self.inbox.queue).jobs.shrink_to(SPARE_CALLBACKS);
     }
 
     fn collect(&mut self) {
         if self.backlog.is_empty() && self.has_jobs() {
-            let mut queue = self.inbox.lock();
+            let mut queue = lock(&self.inbox.queue);
             std::mem::swap(&mut queue.jobs, &mut self.backlog);
             self.inbox.has_jobs.store(false, Ordering::Relaxed);
             drop(queue);

@@ -12,24 +12,28 @@ use crate::stream::blocking::{Blocking, Device};
 use crate::stream::{Endpoint, Limits, Socket};
 
 /// Opens a file for reading. The connect event says that it is open; a failure is a close.
+/// *(feature `net`)*
 #[track_caller]
 pub fn read_stream(path: impl AsRef<Path>) -> Socket {
     open(path.as_ref(), |path| Ok(Device::Reader(Box::new(File::open(path)?))))
 }
 
 /// Creates or empties a file, for writing. It closes after `end`, when all has been written.
+/// *(feature `net`)*
 #[track_caller]
 pub fn write_stream(path: impl AsRef<Path>) -> Socket {
     open(path.as_ref(), |path| Ok(Device::Writer(Box::new(File::create(path)?))))
 }
 
 /// [`write_stream`] that adds to the end of the file.
+/// *(feature `net`)*
 #[track_caller]
 pub fn append_stream(path: impl AsRef<Path>) -> Socket {
     open(path.as_ref(), |path| Ok(Device::Writer(Box::new(open_to_append(path)?))))
 }
 
 /// Streams any blocking reader, such as a part of a file that is already open. Errors call it `name`.
+/// *(feature `net`)*
 #[track_caller]
 pub fn stream_from(reader: impl Read + Send + 'static, name: &str) -> Socket {
     Socket::new(Blocking::new(

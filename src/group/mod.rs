@@ -1,4 +1,5 @@
 //! One server on several loops, for when one core is not enough.
+//! *(feature `net`)*
 //!
 //! Each loop stays single-threaded and builds its own server, with its own state. Nothing is
 //! shared unless the builder shares it.

@@ -1,4 +1,5 @@
 //! An HTTP/1.0 and 1.1 server, as in Node's `http`, and with the `fetch` feature a client.
+//! *(feature `http`)*
 //!
 //! ```no_run
 //! use tidewheel::http;

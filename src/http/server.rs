@@ -103,6 +103,7 @@ impl Server {
     }
 
     /// [`listen`](Self::listen) for HTTPS.
+    /// *(feature `tls`)*
     #[cfg(feature = "tls")]
     #[track_caller]
     pub fn listen_tls(

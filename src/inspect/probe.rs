@@ -39,7 +39,7 @@ pub(crate) enum Event<'a> {
     /// A queued call will not be made after all.
     Cancelled(Call),
     CallBegan(Call, Origin),
-    CallEnded(Call),
+    CallEnded,
     DrainBegan,
     DrainEnded,
     LoopEnded,
@@ -99,11 +99,8 @@ pub(crate) fn phase_began(phase: Phase) {
     note(Event::PhaseBegan(phase));
 }
 
-/// Held while a callback runs.
-pub(crate) struct Frame {
-    call: Call,
-    outer: Option<Origin>,
-}
+/// Held while a callback runs. It keeps the callback that this one runs inside, if any.
+pub(crate) struct Frame(Option<Origin>);
 
 impl Frame {
     #[inline(always)]
@@ -111,14 +108,14 @@ impl Frame {
         load::count(call);
         let outer = stopwatch::enter(origin);
         note(Event::CallBegan(call, origin));
-        Self { call, outer }
+        Self(outer)
     }
 }
 
 impl Drop for Frame {
     #[inline(always)]
     fn drop(&mut self) {
-        note(Event::CallEnded(self.call));
-        stopwatch::leave(self.outer);
+        note(Event::CallEnded);
+        stopwatch::leave(self.0);
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::probe::{self, Event};
 use crate::Origin;
 use crate::event_loop::state::with_loop_or_panic;
-use crate::thread::lock;
+use crate::lock::lock;
 
 /// So that a report comes no more than a quarter of the limit late.
 const LOOKS_PER_LIMIT: u32 = 4;
@@ -89,7 +89,7 @@ pub(super) fn record(event: Event<'_>) {
     match event {
         Event::CallBegan(_, origin) => push(Some(origin), false),
         Event::DrainBegan => push(None, true),
-        Event::CallEnded(_) | Event::DrainEnded => with_stack(|stack| _ = stack.pop()),
+        Event::CallEnded | Event::DrainEnded => with_stack(|stack| _ = stack.pop()),
         Event::LoopEnded => drop(WATCHDOG.try_with(RefCell::take)),
         _ => {}
     }

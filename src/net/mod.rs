@@ -1,4 +1,5 @@
 //! TCP and Unix servers and clients, as in Node's `net`; UDP; and name look-ups.
+//! *(feature `net`)*
 //!
 //! ```
 //! use tidewheel::net;

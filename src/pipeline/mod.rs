@@ -1,4 +1,5 @@
 //! Netty's pipeline, in Rust's types: bytes, decoders, a handler, encoders, bytes.
+//! *(feature `net`)*
 //!
 //! Each connection gets its own chain, written in the order that a message travels it.
 //!

@@ -1,4 +1,5 @@
 //! The process's own standard streams and, on Unix, signals and child processes.
+//! *(feature `process`)*
 
 #[cfg(unix)]
 mod child;

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use signal_hook_mio::v1_0::Signals;
 
-use crate::thread::lock;
+use crate::lock::lock;
 use crate::{Readiness, Watch, Watcher};
 
 /// A signal, to listen for or to send to a child.

@@ -13,6 +13,7 @@ use super::{Endpoint, Event, Events, Listener, Socket, copy_error};
 
 /// A [`Socket`] as `AsyncRead + AsyncWrite`. Unlike a `Socket`, it owns its connection: dropping
 /// it sends what is queued, and ends it.
+/// *(feature `futures-io`)*
 #[derive(Debug)]
 pub struct AsyncSocket {
     socket: Socket,
@@ -48,6 +49,7 @@ enum Flush {
 
 impl Socket {
     /// Hands the socket to `async` code. The peer's end then leaves this side open, as that expects.
+    /// *(feature `futures-io`)*
     pub fn into_async(self) -> AsyncSocket {
         let state = State { ended: super::Source::has_ended(&self), ..State::default() };
         let shared = Rc::new(Shared { socket: self, state: RefCell::new(state) });

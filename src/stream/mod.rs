@@ -1,4 +1,5 @@
 //! The one byte stream.
+//! *(feature `net`)*
 //!
 //! A [`Socket`] is reading, a write queue, back-pressure, timeouts and closing, written once over
 //! any [`Transport`]. Things that only produce or only take bytes, such as an HTTP body, share the

@@ -7,10 +7,3 @@ pub(crate) mod loop_thread;
 pub(crate) mod pool;
 pub(crate) mod remote;
 pub(crate) mod sendable;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No user code runs under any of our locks, so a poisoned one still holds sound data.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -13,10 +13,10 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::handoff::hand_off;
-use super::lock;
 use crate::error::explain;
 use crate::event_loop::scope::message_of;
 use crate::event_loop::spin;
+use crate::lock::lock;
 use crate::{Promise, Watcher};
 
 /// Runs `job` on [the shared pool](BlockingPool::shared), so that the loop need not wait for it.

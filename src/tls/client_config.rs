@@ -84,7 +84,7 @@ impl ClientConfig {
 fn load_system_roots() -> io::Result<Arc<rustls::ClientConfig>> {
     // Many connections may be starting at once, and the first can do the work for all.
     static LOADING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _one_at_a_time = crate::thread::lock(&LOADING);
+    let _one_at_a_time = crate::lock::lock(&LOADING);
     if let Some(config) = SYSTEM.get() {
         return Ok(Arc::clone(config));
     }

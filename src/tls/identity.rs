@@ -40,6 +40,7 @@ impl Identity {
 
     /// Makes up an identity for `names`, for development. Also returns its certificate as PEM,
     /// which a client must be told to trust.
+    /// *(feature `self-signed`)*
     #[cfg(feature = "self-signed")]
     pub fn self_signed(names: &[&str]) -> io::Result<(Self, String)> {
         let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();

@@ -1,4 +1,5 @@
 //! TLS, as a transport under the same [`Socket`]: [rustls] with the aws-lc provider.
+//! *(feature `tls`)*
 //!
 //! A server calls `listen_tls` in place of `listen`, and a client [`connect`] in place of
 //! `net::connect`. The socket appears, or raises its connect event, once the handshake is done.
@@ -76,6 +77,7 @@ pub(crate) fn secure(dialling: Dialling, name: String, config: ClientConfig) -> 
 
 impl net::Server {
     /// [`listen`](Self::listen), with TLS. A client whose handshake fails is never announced.
+    /// *(feature `tls`)*
     #[track_caller]
     pub fn listen_tls(&self, address: impl ToAddress, config: &ServerConfig) -> io::Result<Self> {
         self.listen_through(address, Some(server_handshake(config)?))
@@ -83,6 +85,7 @@ impl net::Server {
 
     /// Makes every connection that it accepts from now on a TLS one. This is for a server that
     /// does not call `listen` itself, as in a [group](crate::group).
+    /// *(feature `tls`)*
     pub fn set_tls(&self, config: &ServerConfig) -> io::Result<Self> {
         Ok(self.set_handshake(server_handshake(config)?))
     }
@@ -110,6 +113,7 @@ pub struct Session {
 
 impl Socket {
     /// The TLS session, if this is an open TLS socket.
+    /// *(feature `tls`)*
     pub fn tls_session(&self) -> Option<Session> {
         self.with_transport(|transport| {
             let session = &(transport as &dyn Any).downcast_ref::<transport::Tls>()?.session;

@@ -1,5 +1,6 @@
 //! WebSocket servers and clients. [tungstenite](https://docs.rs/tungstenite) reads and writes the
 //! frames; the socket underneath gives them its queue, back-pressure and TLS.
+//! *(feature `websocket`)*
 //!
 //! ```
 //! use tidewheel::{http, websocket};

@@ -26,6 +26,7 @@ thread_local! {
 }
 
 /// Gets `url`, and resolves when the response's head has arrived. Any status is a success here.
+/// *(feature `fetch`)*
 ///
 /// Redirects are followed and gzip is undone. Dropping the promise unobserved cancels the request.
 ///
@@ -47,6 +48,7 @@ pub fn fetch(url: impl AsRef<str>) -> Promise<io::Result<ClientResponse>> {
 }
 
 /// Begins a request of any method, to be given headers and a body. Nothing is sent until then.
+/// *(feature `fetch`)*
 #[track_caller]
 pub fn request(method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
     DEFAULT.with(Client::clone).request(method, url)
@@ -54,6 +56,7 @@ pub fn request(method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
 
 /// Options and a pool of connections, for when those of [`fetch`] do not suit. Clones share both.
 /// Idle connections do not keep the loop alive.
+/// *(feature `fetch`)*
 #[derive(Clone)]
 pub struct Client(Rc<pool::Pool>);
 

@@ -7,6 +7,7 @@ use crate::tls;
 
 /// The options of a [`Client`](super::Client). `Duration::MAX` turns a time limit off. For a limit
 /// on a whole request, use [`Promise::timeout`](crate::Promise::timeout).
+/// *(feature `fetch`)*
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
     /// The time to look up a host and connect to it.

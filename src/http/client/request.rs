@@ -13,6 +13,7 @@ use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
 use crate::task::promise::unreferenced_promise;
 
 /// A request that is being written, and that can be piped into. Clones are the same request.
+/// *(feature `fetch`)*
 ///
 /// Every failure, a bad URL or field included, comes out of [`response`](Self::response).
 /// Dropping the last clone before the request's end cancels it.

@@ -17,6 +17,7 @@ use crate::stream::endpoint::{listen_for_close, source_methods};
 use crate::stream::{Endpoint, Events, Listener, Source};
 
 /// A response's head, and its body as a source of bytes. Clones are the same response.
+/// *(feature `fetch`)*
 ///
 /// The body waits until it is asked for. If the last clone is dropped first, it is discarded.
 #[derive(Clone)]

@@ -19,6 +19,7 @@ use super::{Request, Response, Server, create_async_server};
 type Failure = Box<dyn Error>;
 
 /// Creates a server that hands each request to a clone of `service`. An error is a logged 500.
+/// *(feature `tower`)*
 ///
 /// The service runs as a task on this loop, so it must not use tokio's timers or sockets. The
 /// client's `SocketAddr` is in the request's extensions.

@@ -14,12 +14,13 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use crate::http::Request;
+use crate::lock::lock;
 use crate::stream::endpoint::listen;
 use crate::stream::pipe::closed_early;
 use crate::stream::{Event, Events};
-use crate::thread::lock;
 
 /// The body of a request given to a tower service. It is read no faster than it is polled.
+/// *(feature `tower`)*
 #[derive(Debug)]
 pub struct RequestBody {
     /// `None` if there is no body.

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::error::explain;
-use crate::thread::lock;
+use crate::lock::lock;
 
 const PATH_VARIABLE: &str = "TIDEWHEEL_TRACE";
 const LIMIT_VARIABLE: &str = "TIDEWHEEL_TRACE_MAX_MIB";

@@ -46,7 +46,7 @@ struct Tracer {
     tickets: HashMap<Call, VecDeque<Ticket>>,
     /// The name of each watcher, and the callback that made it.
     watchers: HashMap<Key, (String, Option<Cause>)>,
-    running: Vec<Cause>,
+    running: Vec<(Call, Cause)>,
     /// A phase is written only once something happens in it. Most are empty.
     unwritten_phase: Option<Phase>,
     sleeping: bool,
@@ -93,7 +93,7 @@ impl Tracer {
             Event::PollReturned if std::mem::take(&mut self.sleeping) => self.track.end(),
             Event::Opened(key, _) => {
                 let name = format!("{kind} #{}", key.slot());
-                self.watchers.insert(key, (name, self.running.last().copied()));
+                self.watchers.insert(key, (name, self.running()));
             }
             Event::Queued(call, origin) => {
                 let ticket = self.ticket(call);
@@ -110,15 +110,18 @@ impl Tracer {
                 }
             }
             // Freeing a watcher is a callback only so that a panic in a `Drop` is contained.
-            Event::CallBegan(Call::Drop, _) | Event::CallEnded(Call::Drop) => {}
-            Event::CallBegan(call, origin) => self.begin_call(call, origin),
-            Event::CallEnded(call) => {
-                self.running.pop();
-                self.track.end();
-                if let Call::Close(key) = call {
-                    self.watchers.remove(&key);
-                }
+            Event::CallBegan(Call::Drop, origin) => {
+                self.running.push((Call::Drop, Cause { id: 0, origin }));
             }
+            Event::CallBegan(call, origin) => self.begin_call(call, origin),
+            Event::CallEnded => match self.running.pop() {
+                Some((Call::Drop, _)) => {}
+                Some((Call::Close(key), _)) => {
+                    self.watchers.remove(&key);
+                    self.track.end();
+                }
+                _ => self.track.end(),
+            },
             _ => {}
         }
     }
@@ -132,7 +135,11 @@ impl Tracer {
             details["scheduled_by"] = json!({ "id": cause.id, "at": line(cause.origin) });
         }
         self.track.begin("callback", &name, Some(details));
-        self.running.push(Cause { id, origin });
+        self.running.push((call, Cause { id, origin }));
+    }
+
+    fn running(&self) -> Option<Cause> {
+        self.running.last().filter(|(call, _)| *call != Call::Drop).map(|(_, cause)| *cause)
     }
 
     fn write_phase(&mut self) {
@@ -143,7 +150,7 @@ impl Tracer {
 
     fn ticket(&mut self, call: Call) -> Ticket {
         let (what, _, watcher) = describe(call);
-        let running = self.running.last().copied();
+        let running = self.running();
         let (name, cause) = match watcher.and_then(|key| self.watchers.get(&key)) {
             // What no callback queued, such as I/O, goes back to whoever made its watcher.
             Some((watcher, maker)) => (format!("{watcher}: {what}"), running.or(*maker)),
