@@ -115,6 +115,15 @@ impl Request {
         })
     }
 
+    /// [`bytes_up_to`](Self::bytes_up_to) for a handler that words its own refusals. Past the limit
+    /// it resolves to a [`FileTooLarge`](io::ErrorKind::FileTooLarge) error and answers nothing. The
+    /// rest of the body is given up, so the connection closes after your answer.
+    #[track_caller]
+    pub fn try_bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
+        let request = self.clone();
+        collect(self, self.0.incoming.remaining(), max_bytes, move |error| request.abort(error))
+    }
+
     /// The fields that followed a chunked body, once it has ended.
     pub fn trailers(&self) -> Option<&Fields> {
         self.0.incoming.trailers.get().map(|trailers| &**trailers)

@@ -106,6 +106,24 @@ fn bytes_answers_413_for_an_announced_or_a_streamed_excess() {
 }
 
 #[test]
+fn try_bytes_leaves_the_refusal_to_the_handler() {
+    let event_loop = TestLoop::new();
+    let server = Manual::new(&event_loop);
+    let chunked = "POST / HTTP/1.1\r\nHost: h\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n";
+    for request in [post_head(5, "Expect: 100-continue\r\n"), chunked.to_owned()] {
+        let (mut client, req, res) = server.ask(request);
+        let error = event_loop.wait(req.try_bytes_up_to(4)).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::FileTooLarge);
+        client.expect_silence();
+        res.status(422).end("in my own words");
+        assert_eq!(client.reply().status, 422);
+        client.expect_close();
+    }
+    let (_client, req, _res) = server.ask(post_head(4, "") + "fits");
+    assert_eq!(event_loop.wait(req.try_bytes_up_to(4)).unwrap(), b"fits");
+}
+
+#[test]
 fn every_limit_can_be_set() {
     let event_loop = TestLoop::new();
     let server = serve(|req, res| req.bytes().then(move |_| res.end("ok"))).set_limits(Limits {
