@@ -10,11 +10,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use redis_protocol::resp2::types::OwnedFrame;
+use redis_link::{Event, Frame, Link, Server};
 use serde::{Deserialize, Serialize};
 use tidewheel::{now, set_interval, set_timeout};
 
-use crate::redis::{Link, Server};
 use crate::rooms::{Change, Presence, Rooms};
 use crate::text::{is_name, printable};
 
@@ -56,12 +55,12 @@ pub fn join(server: Server, rooms: &Rc<Rooms>) {
     });
     let [publishing, subscribed, changed] = [(); 3].map(|()| Rc::clone(&cluster));
     cluster.publisher.get_or_init(|| {
-        Link::open("publisher", server.clone(), &["PING"], SILENCE_LIMIT, move |frame| {
-            publishing.on_frame(frame)
+        Link::open(server.clone(), &["PING"], SILENCE_LIMIT, move |event| {
+            publishing.on_event("publisher", event)
         })
     });
-    Link::open("subscriber", server, &["SUBSCRIBE", CHANNEL], SILENCE_LIMIT, move |frame| {
-        subscribed.on_frame(frame)
+    Link::open(server, &["SUBSCRIBE", CHANNEL], SILENCE_LIMIT, move |event| {
+        subscribed.on_event("subscriber", event)
     });
     rooms.changes.on(move |change| match change {
         Change::Said { room, line } => {
@@ -73,21 +72,28 @@ pub fn join(server: Server, rooms: &Rc<Rooms>) {
 }
 
 impl Cluster {
-    fn on_frame(self: &Rc<Self>, frame: OwnedFrame) {
-        // Whichever of the two connections comes up last, asking then gets through.
-        match &frame {
-            OwnedFrame::SimpleString(word) if word == b"PONG" => self.publish_roster(true),
-            OwnedFrame::Array(parts) => match &parts[..] {
-                [OwnedFrame::BulkString(kind), ..] if kind == b"subscribe" => {
-                    self.publish_roster(true)
+    fn on_event(self: &Rc<Self>, link: &str, event: Event) {
+        match event {
+            // Whichever of the two connections comes up last, asking then gets through.
+            Event::Ready(_) => {
+                log::info!("the Redis {link} is connected");
+                self.publish_roster(true);
+            }
+            Event::Lost(why) => {
+                log::warn!("the Redis {link} is away, and local chat goes on: {why}")
+            }
+            Event::Frame(Frame::Error(refusal)) => {
+                log::warn!("Redis refuses the {link}: {refusal}")
+            }
+            Event::Frame(Frame::Array(parts)) => {
+                if let [_, _, Frame::BulkString(payload)] = &parts[..] {
+                    match serde_json::from_slice(payload) {
+                        Ok(packet) => self.on_packet(packet),
+                        Err(error) => log::debug!("ignoring a message from Redis: {error}"),
+                    }
                 }
-                [_, _, OwnedFrame::BulkString(payload)] => match serde_json::from_slice(payload) {
-                    Ok(packet) => self.on_packet(packet),
-                    Err(error) => log::debug!("ignoring a message from Redis: {error}"),
-                },
-                _ => {}
-            },
-            _ => {}
+            }
+            Event::Frame(_) => {}
         }
     }
 
@@ -131,8 +137,8 @@ impl Cluster {
     fn publish(&self, news: News) {
         let packet = serde_json::to_string(&Packet { process: self.process, news })
             .expect("a packet is plain data");
-        self.publisher
-            .get()
-            .inspect(|publisher| publisher.send(vec!["PUBLISH".into(), CHANNEL.into(), packet]));
+        self.publisher.get().inspect(|publisher| {
+            _ = publisher.send(vec!["PUBLISH".into(), CHANNEL.into(), packet])
+        });
     }
 }

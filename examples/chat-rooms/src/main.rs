@@ -1,12 +1,11 @@
 //! A chat service with rooms, for terminals and browsers. See `README.md` beside `Cargo.toml`.
 //!
 //! `terminal` and `browser` turn connections into lines for a `session`, which logs a user in and
-//! runs commands. `rooms` knows who is where, and `cluster` shares that through `redis`.
+//! runs commands. `rooms` knows who is where, and `cluster` shares that through Redis.
 
 mod browser;
 mod cluster;
 mod password;
-mod redis;
 mod rooms;
 mod session;
 mod terminal;
@@ -65,7 +64,7 @@ fn start(options: &Options) -> io::Result<()> {
         idle_timeout: options.idle_timeout,
     });
     if let Some(url) = &options.redis {
-        cluster::join(redis::Server::parse(url)?, &service.rooms);
+        cluster::join(redis_link::Server::parse(url)?, &service.rooms);
     }
 
     let limits = net::Limits { max_backlog: MAX_BACKLOG, ..Default::default() };

@@ -1,24 +1,17 @@
 //! The real program, with real clients and, where it is installed, a real Redis.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+use std::time::Instant;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Arguments;
+use redis_link::testing::{PATIENCE, Process, Redis, trial};
 use tungstenite::client::IntoClientRequest;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_chat-rooms");
-const PATIENCE: Duration = Duration::from_secs(30);
 
 fn main() {
-    let trial = |name: &str, test: fn()| {
-        Trial::test(name, move || {
-            test();
-            Ok(())
-        })
-    };
-    let has_redis = Command::new("redis-server").arg("--version").output().is_ok();
     let trials = vec![
         trial("rooms_and_commands", rooms_and_commands),
         trial("browsers_and_terminals_share_rooms_and_text_stays_text", browsers_and_terminals),
@@ -26,17 +19,9 @@ fn main() {
         trial("login_and_idleness_time_out", timeouts),
         trial("a_bad_setting_is_one_line", bad_settings),
         trial("two_processes_outlast_a_redis_restart (needs redis-server)", redis_restart)
-            .with_ignored_flag(!has_redis),
+            .with_ignored_flag(!Redis::is_installed()),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
-}
-
-struct Process(Child);
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and(self.0.wait());
-    }
 }
 
 struct Chat {
@@ -212,13 +197,8 @@ fn bad_settings() {
 }
 
 fn redis_restart() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    let start_redis = || {
-        let options =
-            ["--bind", "127.0.0.1", "--port", &port, "--save", "", "--requirepass", "p@ss"];
-        Process(Command::new("redis-server").args(options).stdout(Stdio::null()).spawn().unwrap())
-    };
-    let (redis, url) = (start_redis(), format!("redis://:p%40ss@localhost:{port}"));
+    let mut redis = Redis::start(Some("p@ss"));
+    let url = format!("redis://:p%40ss@localhost:{}", redis.port);
     let (first, second) = (Chat::start(&["--redis", &url]), Chat::start(&["--redis", &url]));
     let (mut ebb, mut flow) = (first.log_in("ebb"), second.log_in("flow"));
     let mut talk_across = |ebb: &mut User, everyone: &str, word: &str| {
@@ -232,11 +212,11 @@ fn redis_restart() {
     talk_across(&mut ebb, "* In lobby: ebb, flow", "before");
     assert_eq!(second.connect().say("ebb").next(), "* ebb is taken.");
 
-    drop(redis);
+    redis.kill();
     let (mut neap, _spring) = (first.log_in("neap"), second.log_in("spring"));
     neap.say("during");
     assert_eq!(ebb.skip_to("<"), "<neap> during");
 
-    let _redis = start_redis();
+    redis.restart();
     talk_across(&mut ebb, "* In lobby: ebb, flow, neap, spring", "after");
 }

@@ -1,0 +1,26 @@
+//! Why a request failed, in words for its sender.
+
+use std::fmt;
+
+/// The status is HTTP's, and GraphQL passes it on in an error's extensions.
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub status: u16,
+    pub message: String,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn new(status: u16, message: impl fmt::Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub fn bad_request(message: impl fmt::Display) -> Self {
+        Self::new(400, message)
+    }
+
+    pub fn unavailable(message: impl fmt::Display) -> Self {
+        Self::new(503, message)
+    }
+}

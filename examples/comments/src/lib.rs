@@ -1,0 +1,39 @@
+//! An API for anonymous comments. See `README.md` beside `Cargo.toml`.
+//!
+//! Read from the middle outwards. `service` has the rules. Above it, `web` speaks REST and GraphQL.
+//! Below it, `store` keeps the comments and `cache` keeps copies. All of it runs on the loop, but
+//! for the jobs that `workers` sends to other threads.
+
+pub mod cache;
+mod comment;
+mod error;
+mod service;
+pub mod settings;
+pub mod store;
+mod web;
+mod workers;
+
+use std::io;
+use std::rc::Rc;
+
+use tidewheel::http;
+
+use cache::Cache;
+use service::Service;
+use settings::{Backend, Settings};
+use store::Store;
+
+/// Opens the database and the cache, and listens. Closing the server closes them too.
+pub async fn serve(settings: Settings) -> io::Result<http::Server> {
+    let (store, format) = Store::open(settings.backend.clone()).await?;
+    let cache = match settings.backend {
+        Backend::Sqlite(_) => Cache::in_process(),
+        Backend::Mysql { mysql, redis } => Cache::in_redis(redis, &mysql.database, &format).await,
+    };
+    let server = web::server(Rc::new(Service { store, cache }), settings.host.is_none());
+    let address = (settings.host.as_deref().unwrap_or("127.0.0.1"), settings.port);
+    server.listen(address).map_err(|error| {
+        server.close();
+        io::Error::new(error.kind(), format!("{error}; check APP_HOST and APP_PORT"))
+    })
+}

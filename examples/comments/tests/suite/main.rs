@@ -1,0 +1,88 @@
+//! The real program against real servers, each of them private to these tests.
+//!
+//! Most tests run once for each back end. Those that need MariaDB and Redis show as ignored where
+//! the two are not installed.
+
+mod cache;
+mod graphql;
+mod lifetime;
+mod migrations;
+mod outages;
+mod rest;
+mod settings;
+mod support;
+
+use libtest_mimic::Arguments;
+use redis_link::testing::trial;
+use support::{MariaDb, Redis, Site};
+
+/// Pairs each function with its name.
+macro_rules! named {
+    ($($module:ident::$test:ident),* $(,)?) => {
+        [$((concat!(stringify!($module), "::", stringify!($test)), $module::$test as _)),*]
+    };
+}
+
+type Tests<F, const N: usize> = [(&'static str, F); N];
+
+fn main() {
+    let on_both: Tests<fn(Site), _> = named![
+        rest::a_comment_is_made_read_listed_and_deleted,
+        rest::pages_hold_still_while_comments_come_and_go,
+        rest::any_text_comes_back_as_it_was_sent,
+        rest::bodies_are_read_as_people_save_them,
+        rest::bad_requests_name_their_cause,
+        rest::other_sites_are_refused,
+        graphql::the_four_operations_agree_with_rest,
+        graphql::ids_may_be_large,
+        graphql::queries_are_bounded,
+        cache::reads_are_cached_and_lists_are_not,
+        cache::a_repeated_delete_evicts_again,
+        cache::no_read_after_a_delete_finds_the_comment,
+        lifetime::kill_9_loses_no_acknowledged_comment,
+        lifetime::ctrl_c_finishes_the_request_in_flight,
+        lifetime::closing_leaves_no_handle_open,
+        migrations::version_1_opens_whole,
+        migrations::a_rollback_asks_before_it_drops_comments,
+        migrations::ids_are_never_given_out_twice,
+        migrations::a_newer_format_is_left_alone,
+        migrations::a_table_that_is_not_ours_is_left_alone,
+    ];
+    let on_mysql: Tests<fn(Site), _> = named![
+        cache::two_instances_agree,
+        cache::entries_in_redis_expire,
+        cache::a_late_fill_does_not_undo_a_delete,
+        cache::an_old_snapshot_does_not_undo_a_delete,
+        cache::databases_that_share_a_redis_stay_apart,
+        outages::redis_refuses,
+        outages::redis_hangs,
+        outages::redis_fails_in_the_middle_of_a_delete,
+        outages::mysql_refuses,
+        outages::mysql_hangs,
+        migrations::mysql_is_migrated_only_when_asked,
+        settings::wrong_mysql_settings_are_named,
+    ];
+    let alone: Tests<fn(), _> = named![
+        cache::entries_in_the_process_expire,
+        cache::the_cache_in_the_process_is_bounded,
+        cache::an_eviction_in_the_process_ends_the_lease,
+        lifetime::a_sqlite_file_has_one_server,
+        settings::partial_and_wrong_settings_are_named,
+        settings::the_file_is_read_as_people_save_it,
+        settings::the_environment_overrides_the_file,
+        settings::any_password_survives_quoting,
+    ];
+
+    let has_servers = MariaDb::is_installed() && Redis::is_installed();
+    let mut trials = Vec::from(alone.map(|(name, test)| trial(name, test)));
+    for (name, test) in on_both {
+        trials.push(trial(&format!("sqlite::{name}"), move || test(Site::sqlite())));
+    }
+    for (name, test) in on_both.into_iter().chain(on_mysql) {
+        let name = format!("mysql::{name} (needs mariadb-server and redis-server)");
+        trials.push(trial(&name, move || test(Site::mysql())).with_ignored_flag(!has_servers));
+    }
+    let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
+    MariaDb::stop_shared();
+    conclusion.exit();
+}
