@@ -112,7 +112,10 @@ def cached_reads(rig: Rig, ours: Server, settings: str, rounds: int, seconds: in
     assert len(bodies) == 1, f"the servers disagree: {bodies}"
 
     runs = [[load(server, seconds) for server in servers.values()] for _ in range(rounds)]
-    medians = [[statistics.median(kind) for kind in zip(*own, strict=True)] for own in zip(*runs, strict=True)]
+    medians = [
+        [statistics.median(kind) for kind in zip(*own, strict=True)]
+        for own in zip(*runs, strict=True)
+    ]
     our_rate, our_cpu = medians[0]
     print(f"| Cached reads, {CONNECTIONS} connections | Requests/s | Ratio | CPU, µs | Ratio |")
     print("|---|--:|--:|--:|--:|")

@@ -90,16 +90,16 @@ impl Store {
         let connections = Arc::clone(&self.connections);
         let outcome = self.workers.run(move || connections.lend(job));
         let outcome = outcome.timeout(PATIENCE).await.flatten();
+        if outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::ResourceBusy) {
+            return Err(Error::unavailable("the database is busy; try again"));
+        }
         match (&outcome, self.is_failing.replace(outcome.is_err())) {
             (Err(cause), false) => log::error!("the database is failing: {cause}"),
             (Ok(_), true) => log::info!("the database is answering again"),
             _ => {}
         }
         // The cause may name hosts and users, so it is for the log alone.
-        outcome.map_err(|cause| match cause.kind() {
-            io::ErrorKind::ResourceBusy => Error::unavailable("the database is busy; try again"),
-            _ => Error::unavailable("the database is unavailable; try again"),
-        })
+        outcome.map_err(|_| Error::unavailable("the database is unavailable; try again"))
     }
 }
 

@@ -59,6 +59,7 @@ fn main() {
         outages::redis_fails_in_the_middle_of_a_delete,
         outages::mysql_refuses,
         outages::mysql_hangs,
+        outages::a_full_queue_refuses_the_excess,
         migrations::mysql_is_migrated_only_when_asked,
         settings::wrong_mysql_settings_are_named,
     ];

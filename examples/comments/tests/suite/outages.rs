@@ -104,3 +104,20 @@ pub fn mysql_hangs(mut site: Site) {
     wait_until("it has recovered", || app.show(2).status == 200);
     app.add("after");
 }
+
+pub fn a_full_queue_refuses_the_excess(mut site: Site) {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let (app, proxy) = site.start_behind_proxy("DB_PORT");
+    proxy.hang();
+    // Connecting comes first, so that no request has timed out before the last is in.
+    let mut streams: Vec<_> =
+        (0..1100).map(|_| TcpStream::connect(&app.address).unwrap()).collect();
+    for stream in &mut streams {
+        stream.write_all(b"GET /comments HTTP/1.0\r\n\r\n").unwrap();
+    }
+    let replies: Vec<_> = streams.into_iter().map(|stream| Reply::read(stream).unwrap()).collect();
+    assert!(replies.iter().all(|reply| reply.status == 503));
+    assert!(replies.iter().any(|reply| reply.text.contains("busy")));
+    proxy.release();
+    wait_until("it has recovered", || app.get("/comments").status == 200);
+}
