@@ -38,7 +38,7 @@ class Rig:
         subprocess.run(["mariadb-install-db", *files.split()], check=True, capture_output=True)
         self.mysql = self.start(
             f"/usr/sbin/mariadbd {files} --user=root --skip-grant-tables --bind-address=127.0.0.1"
-            f" --port=$APP_PORT --socket={self.folder}/socket --log-error={self.folder}/log",
+            f" --port=$APP_PORT --socket={self.folder}/socket 2>{self.folder}/log",
             LOAD_CORE,
         )
         self.redis = self.start("redis-server --bind 127.0.0.1 --port $APP_PORT", LOAD_CORE)

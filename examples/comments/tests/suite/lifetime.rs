@@ -48,7 +48,7 @@ pub fn ctrl_c_finishes_the_request_in_flight(site: Site) {
     stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
 
     let interrupt = format!("kill -INT {}", app.process.0.id());
-    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+    assert!(Command::new("/bin/sh").args(["-c", &interrupt]).status().unwrap().success());
     wait_until("it stopped listening", || TcpStream::connect(&app.address).is_err());
     stream.write_all(body.as_bytes()).unwrap();
     assert_eq!(Reply::read(stream).unwrap().status, 201);
