@@ -209,7 +209,8 @@ impl Server {
         self.close_within(CLOSE_TIMEOUT)
     }
 
-    /// [`close`](Self::close) with a deadline of your own.
+    /// [`close`](Self::close) with a deadline of your own. `Duration::MAX` is none, as in Node:
+    /// only the connections keep the loop alive, so unref'd ones do not.
     pub fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
         let server = *self;
         let closing = self.with_state(|state| {
@@ -226,6 +227,9 @@ impl Server {
                 .for_each(Socket::destroy);
             let (promise, resolver) = unreferenced_promise();
             let deadline = set_timeout(limit, move || server.cut_connections());
+            if limit == Duration::MAX {
+                deadline.unref();
+            }
             state.closing.get_or_insert_default().waiting.push((resolver, deadline));
             if state.connections.is_empty() {
                 self.0.close();

@@ -96,6 +96,19 @@ fn close_waits_for_connections_and_cuts_the_rest_at_the_deadline() {
 }
 
 #[test]
+fn a_close_with_no_deadline_does_not_itself_keep_the_loop_alive() {
+    let event_loop = TestLoop::new();
+    let server = echo_server("127.0.0.1:0").unwrap();
+    let _peer = Peer::connect(&event_loop, server.local_addr());
+    event_loop.until(|| server.connections() == 1);
+    let report = Slot::of(server.close_within(std::time::Duration::MAX));
+    let is_alive = || (0..3).all(|_| event_loop.turn(Some(secs(0))).unwrap());
+    assert!(is_alive());
+    server.sockets()[0].unref();
+    assert!(!is_alive() && !report.is_filled());
+}
+
+#[test]
 fn a_cap_on_connections_pauses_accepting() {
     let event_loop = TestLoop::new();
     let server = echo_server("127.0.0.1:0").unwrap().set_max_connections(1);
