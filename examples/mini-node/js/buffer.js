@@ -35,7 +35,10 @@ const ENCODINGS = {
   },
   latin1,
   binary: latin1,
-  ascii: { encode: latin1.encode, decode: (bytes) => latin1.decode(bytes.map((/** @type {number} */ byte) => byte & 127)) },
+  ascii: {
+    encode: latin1.encode,
+    decode: (bytes) => latin1.decode(bytes.map((/** @type {number} */ byte) => byte & 127)),
+  },
   hex: { encode: (text) => Bytes.fromHex(text).buffer, decode: (bytes) => bytes.toHex() },
   base64: {
     encode: (text) => Bytes.fromBase64(text).buffer,
@@ -63,8 +66,10 @@ export function checkData(data, encoding) {
 export class Buffer extends Uint8Array {
   /** @type {(value: any, ...rest: any[]) => Buffer} */
   static from(value, ...rest) {
-    if (typeof value === 'string') return new Buffer(/** @type {ArrayBuffer} */ (encodingNamed(rest[0]).encode(value)));
-    if (typeof value !== 'object' || value === null) throw wrongType('value', 'a string, an array or a buffer', value);
+    if (typeof value === 'string')
+      return new Buffer(/** @type {ArrayBuffer} */ (encodingNamed(rest[0]).encode(value)));
+    if (typeof value !== 'object' || value === null)
+      throw wrongType('value', 'a string, an array or a buffer', value);
     return new Buffer(value, ...rest);
   }
 
@@ -72,7 +77,7 @@ export class Buffer extends Uint8Array {
   static alloc(length, fill = 0) {
     if (typeof fill === 'number') return new Buffer(length).fill(fill);
     const pattern = Buffer.from(fill);
-    return new Buffer(length).map((_, index) => pattern[index % pattern.length]);
+    return new Buffer(new Uint8Array(length).map((_, index) => pattern[index % pattern.length]));
   }
 
   /** @type {(pieces: Uint8Array[], length?: number) => Buffer} */
@@ -122,7 +127,8 @@ export class Buffer extends Uint8Array {
     const run = Buffer.from(wanted);
     if (run.length === 0) return Math.min(from, this.length);
     let index = super.indexOf(run[0], from);
-    while (index >= 0 && !run.equals(this.subarray(index, index + run.length))) index = super.indexOf(run[0], index + 1);
+    while (index >= 0 && !run.equals(this.subarray(index, index + run.length)))
+      index = super.indexOf(run[0], index + 1);
     return index;
   }
 

@@ -4,13 +4,15 @@ import { inspect } from './inspect.js';
 import native from './native.js';
 
 /** @type {(convert: (value: any) => number) => (value: unknown) => string} */
-const asNumber = (convert) => (value) => inspect(typeof value === 'bigint' ? value : typeof value === 'symbol' ? NaN : convert(value));
+const asNumber = (convert) => (value) =>
+  inspect(typeof value === 'bigint' ? value : typeof value === 'symbol' ? NaN : convert(value));
 
 /** @type {Record<string, (value: any) => string>} */
 const FORMATS = {
   s(value) {
     if (typeof value === 'string' || typeof value === 'function') return `${value}`;
-    const hasOwnText = typeof value?.toString === 'function' && !`${value.toString}`.includes('[native code]');
+    const hasOwnText =
+      typeof value?.toString === 'function' && !`${value.toString}`.includes('[native code]');
     return hasOwnText ? `${value}` : inspect(value, { depth: 0 });
   },
   d: asNumber(Number),
@@ -27,7 +29,8 @@ function format(args) {
   const words = [];
   if (typeof args[0] === 'string' && args.length > 1) {
     /** @type {(found: string, letter: string) => string} */
-    const fill = (found, letter) => (letter === '%' ? '%' : args.length > 0 ? FORMATS[letter](args.shift()) : found);
+    const fill = (found, letter) =>
+      letter === '%' ? '%' : args.length > 0 ? FORMATS[letter](args.shift()) : found;
     words.push(`${args.shift()}`.replace(/%([sdifjoOc%])/g, fill));
   }
   return [...words, ...args.map((arg) => (typeof arg === 'string' ? arg : inspect(arg)))].join(' ');

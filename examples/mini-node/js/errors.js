@@ -30,6 +30,9 @@ export function checkCallback(callback) {
   if (typeof callback !== 'function') throw wrongType('callback', 'a function', callback);
 }
 
+/** How many columns the runtime has put before a file's first line. @type {Map<string, number>} */
+export const firstLineOffsets = new Map();
+
 /**
  * @param {Error} error
  * @param {NodeJS.CallSite[]} sites
@@ -39,7 +42,8 @@ export function formatStack(error, sites) {
   for (const site of sites) {
     const [file, name] = [site.getFileName(), site.getFunctionName()];
     if (!file || file.startsWith('mini-node:')) continue;
-    const place = `${file}:${site.getLineNumber()}:${site.getColumnNumber()}`;
+    const offset = site.getLineNumber() === 1 ? (firstLineOffsets.get(file) ?? 0) : 0;
+    const place = `${file}:${site.getLineNumber()}:${Math.max(1, Number(site.getColumnNumber()) - offset)}`;
     lines.push(name ? `    at ${name} (${place})` : `    at ${place}`);
   }
   return lines.join('\n');

@@ -83,7 +83,9 @@ export class EventEmitter {
     const list = /** @type {any} */ (this)[LISTS]?.get(name);
     if (list === undefined) {
       if (name !== 'error') return false;
-      throw args[0] instanceof Error ? args[0] : codedError('ERR_UNHANDLED_ERROR', `Unhandled error. (${inspect(args[0])})`);
+      throw args[0] instanceof Error
+        ? args[0]
+        : codedError('ERR_UNHANDLED_ERROR', `Unhandled error. (${inspect(args[0])})`);
     }
     for (let index = 0; index < list.length; index++) list[index].apply(this, args);
     return true;

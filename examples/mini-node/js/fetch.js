@@ -9,7 +9,8 @@ export class Headers {
 
   /** @param {any} fields An object, or pairs of names and values. */
   constructor(fields = {}) {
-    for (const [name, value] of Symbol.iterator in fields ? fields : Object.entries(fields)) this.append(name, value);
+    for (const [name, value] of Symbol.iterator in fields ? fields : Object.entries(fields))
+      this.append(name, value);
   }
 
   /** @type {(name: string, value: unknown) => void} */
@@ -64,13 +65,16 @@ class Response {
     this.statusText = statusText;
     this.ok = status >= 200 && status < 300;
     this.url = url;
-    for (let index = 0; index < fields.length; index += 2) this.headers.append(fields[index], fields[index + 1]);
+    for (let index = 0; index < fields.length; index += 2)
+      this.headers.append(fields[index], fields[index + 1]);
   }
 
   async arrayBuffer() {
     if (this.bodyUsed) throw new TypeError('Body is unusable: Body has already been read');
     this.bodyUsed = true;
-    return native.fetchBody(this.#body).catch((cause) => Promise.reject(new TypeError('terminated', { cause })));
+    return native
+      .fetchBody(this.#body)
+      .catch((cause) => Promise.reject(new TypeError('terminated', { cause })));
   }
 
   async text() {
@@ -93,7 +97,8 @@ export async function fetch(url, { method = 'GET', headers: given, body } = {}) 
   if (body !== undefined && body !== null) {
     if (/^(GET|HEAD)$/i.test(method)) throw new TypeError('Request with GET/HEAD method cannot have body.');
     if (!(body instanceof Uint8Array)) body = `${body}`;
-    if (typeof body === 'string' && !headers.has('content-type')) headers.set('content-type', 'text/plain;charset=UTF-8');
+    if (typeof body === 'string' && !headers.has('content-type'))
+      headers.set('content-type', 'text/plain;charset=UTF-8');
   }
   const head = native.fetch(method.toUpperCase(), `${url}`, [...headers].flat(), body ?? '');
   return new Response(await head.catch((cause) => Promise.reject(Object.assign(failure, { cause }))));

@@ -5,7 +5,7 @@ import { codedError } from './errors.js';
 import { EventEmitter, LISTS } from './events.js';
 import native from './native.js';
 import { Socket } from './net.js';
-import { BaseServer } from './server.js';
+import { BaseServer, callable } from './server.js';
 import { Readable } from './stream.js';
 
 /** @typedef {import('./native.js').Handle<'exchange'>} Exchange */
@@ -20,7 +20,11 @@ const SINGLE = /^(authorization|content-length|content-type|host|referer|user-ag
 /** Throws unless the field is fit to send. @type {(name: string, value: string) => void} */
 export function checkField(name, value) {
   if (NOT_IN_A_NAME.test(name)) {
-    throw codedError('ERR_INVALID_HTTP_TOKEN', `Header name must be a valid HTTP token ["${name}"]`, TypeError);
+    throw codedError(
+      'ERR_INVALID_HTTP_TOKEN',
+      `Header name must be a valid HTTP token ["${name}"]`,
+      TypeError,
+    );
   }
   if (NOT_IN_A_VALUE.test(value)) {
     throw codedError('ERR_INVALID_CHAR', `Invalid character in header content ["${name}"]`, TypeError);
@@ -85,7 +89,9 @@ class IncomingMessage extends Readable {
   /** A client that leaves is an error only to a script that asks. @param {Error} [error] */
   _onClose(error) {
     if (error) this._discard();
-    super._onClose(error && this.listenerCount('error') > 0 ? codedError('ECONNRESET', 'aborted') : undefined);
+    super._onClose(
+      error && this.listenerCount('error') > 0 ? codedError('ECONNRESET', 'aborted') : undefined,
+    );
   }
 
   /** A body that nobody has asked for ends with the response. @param {Error} [error] */
@@ -167,7 +173,9 @@ class ServerResponse extends EventEmitter {
   /** @type {(data: unknown, ...rest: unknown[]) => boolean} */
   write(data, ...rest) {
     const [bytes, callback] = [checkData(data, rest[0]), rest.at(-1)];
-    const error = this.writableEnded ? codedError('ERR_STREAM_WRITE_AFTER_END', 'write after end') : undefined;
+    const error = this.writableEnded
+      ? codedError('ERR_STREAM_WRITE_AFTER_END', 'write after end')
+      : undefined;
     if (typeof callback === 'function') native.nextTick(() => callback(error));
     if (error) native.nextTick(() => this.socket.destroyed || this.emit('error', error));
     return !error && this.#send(bytes, false);
@@ -213,7 +221,8 @@ class ServerResponse extends EventEmitter {
   /** @type {(name: string, value: Value) => void} */
   #addField(name, value) {
     if (Array.isArray(value)) return value.forEach((each) => this.#addField(name, each));
-    if (value === undefined) throw codedError('ERR_HTTP_INVALID_HEADER_VALUE', `No value for header "${name}"`, TypeError);
+    if (value === undefined)
+      throw codedError('ERR_HTTP_INVALID_HEADER_VALUE', `No value for header "${name}"`, TypeError);
     checkField(name, `${value}`);
     this.#fields.push(`${name}`, `${value}`);
   }
@@ -225,7 +234,8 @@ class ServerResponse extends EventEmitter {
   }
 
   #checkHeadIsOpen() {
-    if (this.headersSent) throw codedError('ERR_HTTP_HEADERS_SENT', 'Cannot set headers after they are sent to the client');
+    if (this.headersSent)
+      throw codedError('ERR_HTTP_HEADERS_SENT', 'Cannot set headers after they are sent to the client');
   }
 }
 
@@ -251,7 +261,8 @@ class Server extends BaseServer {
       this.emit('request', request, response);
     } finally {
       // Watching also keeps the response alive, so one that is never ended waits, as in Node.
-      if (!response.writableEnded || LISTS in response || LISTS in request) native.watchResponse(exchange, response);
+      if (!response.writableEnded || LISTS in response || LISTS in request)
+        native.watchResponse(exchange, response);
     }
   }
 }
@@ -261,6 +272,6 @@ function ignore() {}
 export const http = {
   createServer: (/** @type {any[]} */ ...args) => new Server(...args),
   IncomingMessage,
-  Server,
+  Server: callable(Server),
   ServerResponse,
 };

@@ -56,7 +56,10 @@ function showPrimitive(value, room) {
 function quote(text) {
   const mark = ["'", '"', '`'].find((candidate) => !text.includes(candidate)) ?? "'";
   const hex = (/** @type {string} */ unit) => unit.charCodeAt(0).toString(16).toUpperCase().padStart(2, '0');
-  const escaped = text.replace(/[\p{Cc}\p{Cs}\\]/gu, (unit) => ESCAPES[unit] ?? (unit < '\u0100' ? `\\x${hex(unit)}` : `\\u${hex(unit).toLowerCase()}`));
+  const escaped = text.replace(
+    /[\p{Cc}\p{Cs}\\]/gu,
+    (unit) => ESCAPES[unit] ?? (unit < '\u0100' ? `\\x${hex(unit)}` : `\\u${hex(unit).toLowerCase()}`),
+  );
   return mark + escaped.replaceAll(mark, `\\${mark}`) + mark;
 }
 
@@ -69,7 +72,7 @@ function showBytes(bytes) {
 /** @type {(value: any, walk: Walk) => string} */
 function showObject(value, walk) {
   const name = className(value);
-  const isList = Array.isArray(value) || (ArrayBuffer.isView(value) && 'length' in value);
+  const isList = Boolean(Array.isArray(value) || (ArrayBuffer.isView(value) && 'length' in value));
   const label = labelOf(value, name);
   const keys = shownKeys(value, isList || value instanceof String);
   if (label && keys.length === 0) return label;
@@ -111,7 +114,8 @@ function labelOf(value, name) {
   if (value instanceof Error) return showError(value, name ?? 'Error');
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? 'Invalid Date' : value.toISOString();
   if (value instanceof RegExp) return `${value}`;
-  if ([Number, String, Boolean].some((Box) => value instanceof Box)) return `[${name}: ${inspect(value.valueOf())}]`;
+  if ([Number, String, Boolean].some((Box) => value instanceof Box))
+    return `[${name}: ${inspect(value.valueOf())}]`;
   if (typeof value !== 'function') return undefined;
   if (!/^class\b/.test(Function.prototype.toString.call(value))) {
     return value.name ? `[${name}: ${value.name}]` : `[${name} (anonymous)]`;
@@ -138,7 +142,9 @@ function shownKeys(value, skipIndices) {
     if (skipIndices && /^(0|[1-9]\d*)$/.test(String(key))) return false;
     return isEnumerable(value, key) && !(isError && ['name', 'message', 'stack'].includes(String(key)));
   });
-  const hidden = isError ? ['cause', 'errors'].filter((key) => Object.hasOwn(value, key) && !keys.includes(key)) : [];
+  const hidden = isError
+    ? ['cause', 'errors'].filter((key) => Object.hasOwn(value, key) && !keys.includes(key))
+    : [];
   return [...keys, ...hidden];
 }
 
@@ -192,14 +198,22 @@ function inColumns(entries, list, room) {
   const [widest, total] = [widthOf(cells), cells.reduce((sum, cell) => sum + cell.length + 2, 0)];
   if (widest * 3 >= room || (total <= widest * 5 && widest > 8)) return entries;
   const typical = Math.max(1, widest - 3 - Math.sqrt(widest - total / entries.length));
-  const count = Math.min(Math.round(Math.sqrt((2.5 * cells.length) / typical)), Math.floor(room / widest), 12);
+  const count = Math.min(
+    Math.round(Math.sqrt((2.5 * cells.length) / typical)),
+    Math.floor(room / widest),
+    12,
+  );
   if (count <= 1) return entries;
 
-  const widths = Array.from({ length: count }, (_, column) => widthOf(cells.filter((_, at) => at % count === column)));
+  const widths = Array.from({ length: count }, (_, column) =>
+    widthOf(cells.filter((_, at) => at % count === column)),
+  );
   const areNumbers = entries.every((_, at) => typeof list[at] === 'number' || typeof list[at] === 'bigint');
   const rows = [];
   for (let start = 0; start < cells.length; start += count) {
-    const padded = cells.slice(start, start + count).map((cell, column) => `${cell}, `[areNumbers ? 'padStart' : 'padEnd'](widths[column]));
+    const padded = cells
+      .slice(start, start + count)
+      .map((cell, column) => `${cell}, `[areNumbers ? 'padStart' : 'padEnd'](widths[column]));
     rows.push(padded.join('').replace(/, *$/, ''));
   }
   return [...rows, ...entries.slice(cells.length)];

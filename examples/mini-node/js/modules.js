@@ -1,7 +1,7 @@
 // `require`, and the JavaScript half of `import`: finding a file, and telling which kind it is.
 
 import { Buffer } from './buffer.js';
-import { codedError } from './errors.js';
+import { codedError, firstLineOffsets } from './errors.js';
 import { EventEmitter } from './events.js';
 import { http } from './http.js';
 import native from './native.js';
@@ -9,7 +9,12 @@ import { net } from './net.js';
 import { main, process, uncaught } from './process.js';
 
 /** @type {Map<string, object>} */
-export const BUILT_IN = new Map(Object.entries({ buffer: { Buffer }, events: EventEmitter, http, net, process }));
+export const BUILT_IN = new Map(
+  Object.entries({ buffer: { Buffer }, events: EventEmitter, http, net, process }),
+);
+
+/** It shares a script's first line, so that every line keeps its number. */
+const WRAPPER = '(function (exports, require, module, __filename, __dirname) {';
 
 /** @typedef {{ exports: any, filename: string }} Module */
 
@@ -31,7 +36,10 @@ export function resolve(name, importer, code = 'ERR_MODULE_NOT_FOUND') {
     const bare = name.replace(/^node:/, '');
     if (BUILT_IN.has(bare)) return `node:${bare}`;
     const provided = [...BUILT_IN.keys()].join(', ');
-    throw codedError(code, `Cannot find module '${name}'. mini-node provides ${provided}, and your own files by path`);
+    throw codedError(
+      code,
+      `Cannot find module '${name}'. mini-node provides ${provided}, and your own files by path`,
+    );
   }
   // The REPL has no file, and so starts from the working directory.
   const folder = importer.startsWith('/') ? folderOf(importer) : '.';
@@ -45,7 +53,10 @@ export function resolve(name, importer, code = 'ERR_MODULE_NOT_FOUND') {
 
 /** A file's text, without a byte-order mark, and with a `#!` line made a comment. @param {string} path */
 function readSource(path) {
-  return native.readFile(path).replace(/^\uFEFF/, '').replace(/^#!/, '//');
+  return native
+    .readFile(path)
+    .replace(/^\uFEFF/, '')
+    .replace(/^#!/, '//');
 }
 
 /** @param {string} path */
@@ -69,14 +80,20 @@ function packageType(folder) {
  * @type {(path: string) => Function | undefined}
  */
 function compile(path) {
-  if (path.endsWith('.json')) return (/** @type {any[]} */ ...[, , module]) => (module.exports = readJson(path));
-  const type = path.endsWith('.mjs') ? 'module' : path.endsWith('.cjs') ? 'commonjs' : packageType(folderOf(path));
+  if (path.endsWith('.json'))
+    return (/** @type {any[]} */ ...[, , module]) => (module.exports = readJson(path));
+  const type = path.endsWith('.mjs')
+    ? 'module'
+    : path.endsWith('.cjs')
+      ? 'commonjs'
+      : packageType(folderOf(path));
   if (type === 'module') return undefined;
   const source = readSource(path);
   try {
-    // On the source's first line, so that every line keeps its number.
-    return native.evaluate(`(function (exports, require, module, __filename, __dirname) {${source}\n})`, path, false);
+    firstLineOffsets.set(path, WRAPPER.length);
+    return native.evaluate(`${WRAPPER}${source}\n})`, path, false);
   } catch (error) {
+    firstLineOffsets.delete(path);
     // Nothing says which kind it is, so it is whichever kind it can be.
     if (type !== 'commonjs' && /\b(import|export|await)\b/.test(source)) return undefined;
     throw error;
@@ -127,7 +144,9 @@ export function moduleSource(path) {
   if (!isBuiltIn && !compile(path)) return readSource(path);
   const names = isBuiltIn ? Object.getOwnPropertyNames(load(path)) : exportedNames(readSource(path));
   const named = [...new Set(names)].filter((name) => name !== 'default');
-  const exports = named.map((name, index) => `const _${index} = all?.${name}; export { _${index} as ${name} };`);
+  const exports = named.map(
+    (name, index) => `const _${index} = all?.${name}; export { _${index} as ${name} };`,
+  );
   return `const all = import.meta.load(); export default all; ${exports.join('')}`;
 }
 

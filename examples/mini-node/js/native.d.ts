@@ -85,8 +85,8 @@ declare const native: {
   /** False if there is no terminal to edit lines on. */
   openTerminal(): boolean;
   prompt(text: string): void;
-  openPipe(): void;
-  readPipe(): void;
+  /** Each `readSocket` on it brings one line. */
+  openPipe(): Socket;
   handles(): string;
   stats(): string;
 };

@@ -3,7 +3,7 @@
 import { checkData } from './buffer.js';
 import { codedError } from './errors.js';
 import native from './native.js';
-import { addressArguments, BaseServer, describeAddress } from './server.js';
+import { addressArguments, BaseServer, callable, describeAddress } from './server.js';
 import { Readable } from './stream.js';
 
 export class Socket extends Readable {
@@ -24,7 +24,8 @@ export class Socket extends Readable {
    */
   constructor(handle, reads) {
     super();
-    if (!handle) throw new TypeError('In mini-node, a socket comes from net.connect() or from a server');
+    if (reads === undefined)
+      throw new TypeError('In mini-node, a socket comes from net.connect() or from a server');
     this.#handle = handle;
     this.#peer = native.peerAddress(handle);
     if (reads) this._read = native.readSocket.bind(native, handle);
@@ -60,7 +61,11 @@ export class Socket extends Readable {
       if (typeof callback === 'function') this.#whenFlushed(callback);
       return hasRoom;
     }
-    const code = this.destroyed ? 'ERR_STREAM_DESTROYED' : this.readableEnded ? 'EPIPE' : 'ERR_STREAM_WRITE_AFTER_END';
+    const code = this.destroyed
+      ? 'ERR_STREAM_DESTROYED'
+      : this.readableEnded
+        ? 'EPIPE'
+        : 'ERR_STREAM_WRITE_AFTER_END';
     const error = codedError(code, 'write after end');
     if (typeof callback === 'function') native.nextTick(() => callback(error));
     this.destroy(error);
@@ -141,7 +146,8 @@ export class Socket extends Readable {
   _onClose(error = this.#error) {
     this.destroyed = true;
     this.connecting = false;
-    for (const callback of this.#unflushed) callback(error ?? codedError('ERR_STREAM_DESTROYED', 'The socket has closed'));
+    for (const callback of this.#unflushed)
+      callback(error ?? codedError('ERR_STREAM_DESTROYED', 'The socket has closed'));
     super._onClose(error);
   }
 
@@ -170,7 +176,10 @@ class Server extends BaseServer {
 /** @param {any[]} args */
 function connect(...args) {
   const { port, host = 'localhost', callback, allowHalfOpen = false } = addressArguments(args);
-  const socket = Object.assign(new Socket(native.connect(host, port), true), { connecting: true, allowHalfOpen });
+  const socket = Object.assign(new Socket(native.connect(host, port), true), {
+    connecting: true,
+    allowHalfOpen,
+  });
   return callback ? socket.once('connect', callback) : socket;
 }
 
@@ -178,6 +187,6 @@ export const net = {
   connect,
   createConnection: connect,
   createServer: (/** @type {any[]} */ ...args) => new Server(...args),
-  Server,
+  Server: callable(Server),
   Socket,
 };

@@ -48,13 +48,17 @@ const caughtSignals = new Map();
 process.on('newListener', (/** @type {string} */ event) => {
   const number = SIGNALS.get(event);
   if (number && !caughtSignals.has(event)) {
-    caughtSignals.set(event, native.onSignal(number, () => process.emit(event, event, number)));
+    caughtSignals.set(
+      event,
+      native.onSignal(number, () => process.emit(event, event, number)),
+    );
   }
 });
 
 process.on('removeListener', (/** @type {string} */ event) => {
   const listener = caughtSignals.get(event);
-  if (listener && process.listenerCount(event) === 0 && caughtSignals.delete(event)) native.offSignal(listener);
+  if (listener && process.listenerCount(event) === 0 && caughtSignals.delete(event))
+    native.offSignal(listener);
 });
 
 /** Whether the main module has yet to get past its last `await`. */

@@ -14,10 +14,14 @@ const COMMANDS = {
   '.stats': ['Show how busy the loop is', () => console.log(native.stats().trimEnd())],
   '.break': ['Forget an unfinished entry, as Ctrl-C does', () => (unfinished = '')],
   '.exit': ['Leave, as Ctrl-D does', () => process.exit()],
-  '.help': ['Show this list', () => Object.entries(COMMANDS).forEach(([name, [help]]) => console.log(name.padEnd(10) + help))],
+  '.help': [
+    'Show this list',
+    () => Object.entries(COMMANDS).forEach(([name, [help]]) => console.log(name.padEnd(10) + help)),
+  ],
 };
 
-let hasEditor = false;
+/** Standard input, unless there is a line editor. @type {import('./native.js').Handle<'socket'> | undefined} */
+let pipe;
 /** Whether someone is taken to be there. If not, the end of the input is not the end of the program. */
 let isInteractive = false;
 let isAsking = false;
@@ -34,8 +38,7 @@ export function startRepl(forced) {
   Object.assign(globalThis, Object.fromEntries(BUILT_IN), { require: requireFrom('') });
   process.on('uncaughtException', printError);
   isInteractive = forced || native.stdinIsTerminal();
-  hasEditor = native.openTerminal();
-  if (!hasEditor) native.openPipe();
+  if (!native.openTerminal()) pipe = native.openPipe();
   if (isInteractive) console.log('Welcome to mini-node. Type ".help" for more information.');
   askSoon();
 }
@@ -71,9 +74,9 @@ function askSoon() {
     isAsking = true;
     if (endIsDue) return finishInput();
     const prompt = unfinished ? '... ' : '> ';
-    if (hasEditor) return native.prompt(prompt);
+    if (!pipe) return native.prompt(prompt);
     if (isInteractive) native.print(false, prompt);
-    native.readPipe();
+    native.readSocket(pipe, true);
   });
 }
 
@@ -103,7 +106,9 @@ function enter(line) {
       if (reading !== source) continue;
       if (needsMore(error, source, name)) return void (unfinished = source);
       const isImport = /^\s*import\s*[\w{*'"]/m.test(source);
-      printError(isImport ? new SyntaxError('the REPL is not a module: use require() or await import()') : error);
+      printError(
+        isImport ? new SyntaxError('the REPL is not a module: use require() or await import()') : error,
+      );
     }
   }
 }
@@ -113,7 +118,11 @@ function enter(line) {
  * @type {(error: unknown, name: string) => error is SyntaxError}
  */
 function isFromCompiling(error, name) {
-  return error instanceof SyntaxError && `${error.stack}`.includes(`\n    at ${name}:`) && !`${error.stack}`.includes('at <eval>');
+  return (
+    error instanceof SyntaxError &&
+    `${error.stack}`.includes(`\n    at ${name}:`) &&
+    !`${error.stack}`.includes('at <eval>')
+  );
 }
 
 /** Whether the compiler ran out of text. @type {(error: SyntaxError, source: string, name: string) => boolean} */
@@ -121,7 +130,10 @@ function needsMore(error, source, name) {
   const line = Number(new RegExp(`at ${name}:(\\d+)`).exec(`${error.stack}`)?.[1]);
   if (line >= source.split('\n').length || error.message === 'unexpected end of comment') return true;
   // A template may go on over lines, and so may a string whose line ends in a backslash.
-  return error.message === 'unexpected end of string' && (source.split(/(?<!\\)`/).length % 2 === 0 || source.endsWith('\\\n'));
+  return (
+    error.message === 'unexpected end of string' &&
+    (source.split(/(?<!\\)`/).length % 2 === 0 || source.endsWith('\\\n'))
+  );
 }
 
 /** @param {Promise<{ value: unknown }>} entry */

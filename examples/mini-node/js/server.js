@@ -23,8 +23,16 @@ export function addressArguments(args) {
     const message = `The port must be a number from 0 to 65535, not ${options.path ?? options.port}`;
     throw codedError('ERR_SOCKET_BAD_PORT', message, RangeError);
   }
-  return { ...options, port, host: (typeof options.host === 'string' && options.host) || undefined, callback };
+  return {
+    ...options,
+    port,
+    host: (typeof options.host === 'string' && options.host) || undefined,
+    callback,
+  };
 }
+
+/** Node's servers can be made without `new`. @type {<C extends new (...args: any[]) => object>(Class: C) => C} */
+export const callable = (Class) => new Proxy(Class, { apply: (_, __, args) => new Class(...args) });
 
 export class BaseServer extends EventEmitter {
   #open;

@@ -47,7 +47,7 @@ export class Readable extends EventEmitter {
     return this.#state.flowing;
   }
 
-  /** @type {EventEmitter['on']} */
+  /** @type {(name: string | symbol, listener: Function) => this} */
   on(name, listener) {
     super.on(name, listener);
     return name === 'data' && this.#state.flowing === null ? this.resume() : this;

@@ -11,8 +11,12 @@ mod repl;
 mod values;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use tidewheel::{EventLoop, OnPanic};
+
+/// With `RUST_LOG=warn`, a callback is reported once it has held the loop this long.
+const STUCK: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
     env_logger::init();
@@ -29,6 +33,9 @@ fn main() -> ExitCode {
 fn run() -> Result<ExitCode, Box<dyn std::error::Error>> {
     // A script's mistakes are exceptions. A panic is a fault of ours, and nothing to go on after.
     let event_loop = EventLoop::builder().on_panic(OnPanic::Unwind).build()?;
+    if log::log_enabled!(target: "tidewheel", log::Level::Warn) {
+        tidewheel::inspect::watchdog(STUCK)?;
+    }
     engine::start()?;
     event_loop.enter(|| engine::call_hook("main"));
     event_loop.run()?;

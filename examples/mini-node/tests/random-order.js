@@ -12,20 +12,29 @@ const [timers, immediates] = [new Map(), new Map()];
 const MAX_CALLBACKS = 600;
 let made = 0;
 let delay = 0;
-let phase = 'main';
-/** The number of the last callback made before the running timer or immediate began. */
-let madeBeforeCallback = 0;
+let inTimerCallback = false;
+/** The timers that the last timer's callback set. Unlike those of its ticks, they wait a turn. */
+const deferred = new Set();
 /** The immediates up to this number run before the next timers phase. */
 let batchEnd = 0;
 
-// In the timers phase, an immediate comes before a timer that the same callback has set.
-const mayQueueImmediate = () => [...timers.keys()].every((id) => phase === 'timers' && id > madeBeforeCallback);
-const mayQueueTimer = () => phase === 'timers' || [...immediates.keys()].every((id) => id <= batchEnd);
+const mayQueueImmediate = () => [...timers.keys()].every((id) => deferred.has(id));
+const mayQueueTimer = () => inTimerCallback || [...immediates.keys()].every((id) => id <= batchEnd);
 
-function begin(newPhase, id, pending) {
-  pending.delete(id);
-  if (newPhase === 'check' && id > batchEnd) batchEnd = made;
-  [phase, madeBeforeCallback] = [newPhase, made];
+function runTimer(id, run) {
+  clearInterval(timers.get(id));
+  timers.delete(id);
+  deferred.clear();
+  inTimerCallback = true;
+  run();
+  inTimerCallback = false;
+}
+
+function runImmediate(id, run) {
+  immediates.delete(id);
+  deferred.clear();
+  if (id > batchEnd) batchEnd = made;
+  run();
 }
 
 function clearOne(pending, clear) {
@@ -48,7 +57,7 @@ const SOON = {
 
 const LATER = {
   immediate(run, id) {
-    if (mayQueueImmediate()) immediates.set(id, setImmediate(() => (begin('check', id, immediates), run())));
+    if (mayQueueImmediate()) immediates.set(id, setImmediate(runImmediate, id, run));
   },
   timeout: (run, id) => queueTimer(setTimeout, run, id),
   interval: (run, id) => queueTimer(setInterval, run, id),
@@ -60,8 +69,8 @@ const CHOICES = [...Object.keys(SOON), ...Object.keys(LATER), 'tick', 'immediate
 function queueTimer(set, run, id) {
   if (!mayQueueTimer()) return;
   if (timers.size === 0) delay = below(3);
-  const timer = set(() => (clearInterval(timer), begin('timers', id, timers), run()), delay);
-  timers.set(id, timer);
+  if (inTimerCallback) deferred.add(id);
+  timers.set(id, set(runTimer, delay, id, run));
 }
 
 /** How many ticks and microtasks are waiting. */

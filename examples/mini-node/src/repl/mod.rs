@@ -8,11 +8,13 @@ pub mod terminal;
 use std::io::IsTerminal;
 
 use rquickjs::{Ctx, Result};
+use tidewheel::inspect;
+use tidewheel::net::Socket;
 use tidewheel::process::stdin;
 
 use crate::bindings::Native;
 use crate::engine::{enter, hook};
-use crate::values::Failure;
+use crate::values::{Failure, Handle};
 
 /// What the user did.
 enum Input {
@@ -44,12 +46,12 @@ pub fn add_to<'js>(native: &Native<'js>) -> Result<()> {
     })?;
     native.add("prompt", terminal::prompt)?;
     native.add("openPipe", open_pipe)?;
-    native.add("readPipe", || stdin().resume())?;
-    native.add("handles", || String::new())?;
-    native.add("stats", || String::new())
+    native.add("handles", || inspect::handles().to_string())?;
+    native.add("stats", || inspect::load().to_string())
 }
 
-fn open_pipe() {
+/// Standard input, which pauses after each line.
+fn open_pipe() -> Handle<Socket> {
     let input = stdin();
     input.pause();
     input.on_line_up_to(usize::MAX, move |line| {
@@ -57,4 +59,5 @@ fn open_pipe() {
         Input::Line(line.text().into_owned()).deliver();
     });
     input.on_close(|_| Input::End.deliver());
+    Handle(input)
 }

@@ -67,7 +67,7 @@ async function readAll(socket) {
   console.log('destroyed:', await readAll(client));
 }
 {
-  const first = net.createServer().listen(0, HOST);
+  const first = net.Server().listen(0, HOST);
   await once(first, 'listening');
   const { port, family } = first.address();
   const [busy] = await once(net.createServer().listen(port, HOST), 'error');
@@ -83,5 +83,6 @@ async function readAll(socket) {
   console.log(first.address(), (await new Promise((resolve) => first.close(resolve))).code);
 }
 
-// Nobody reads this, and yet the program ends.
+// Nobody reads these, and yet the program ends.
+(await serve((socket) => socket.unref())).unref();
 (await serve((socket) => socket.end('unread'))).end();

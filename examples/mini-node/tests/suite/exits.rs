@@ -37,13 +37,14 @@ fn an_uncaught_error_prints_its_stack_and_exits_1(runtime: Runtime) {
         );
         for name in ["main.js", "main.mjs"] {
             let outcome = runtime.run(&[(name, &source)]);
-            outcome.assert_failure(&["TypeError: boom\n    at ", "fail (", &format!("{name}:3:")]);
+            outcome.assert_failure(&["TypeError: boom\n    at ", "fail ", &format!("{name}:3:")]);
             assert_eq!(
                 (&*outcome.stdout, outcome.stderr.matches("TypeError: boom").count()),
                 ("", 1)
             );
         }
     }
+    runtime.run(&[("main.js", "nothing()")]).assert_failure(&["main.js:1:1"]);
     runtime.run(&[("main.js", "throw 'only text'")]).assert_failure(&["only text"]);
 }
 

@@ -6,6 +6,7 @@ use libtest_mimic::Trial;
 
 use crate::support::{HAS_NODE, Runtime, both, finish, folder_with, in_package, trial};
 
+const CHAPTER: &str = "../../docs/guide/10-mini-node.md";
 const SEEDS: u32 = 12;
 
 pub fn trials() -> Vec<Trial> {
@@ -49,7 +50,7 @@ fn random_nestings(file: &str) {
 
 /// The chapter's fenced blocks of one language.
 pub fn guide_blocks(language: &str) -> Vec<String> {
-    let chapter = read_to_string(in_package("../../docs/guide/10-mini-node.md")).unwrap();
+    let chapter = read_to_string(in_package(CHAPTER)).unwrap();
     let blocks = chapter.split("```").skip(1).step_by(2);
     blocks
         .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
@@ -61,10 +62,15 @@ fn the_guide_prints_what_it_says(runtime: Runtime) {
     let order = read_to_string(in_package("programs/order.js")).unwrap();
     assert_eq!(runtime.run(&[("order.js", &order)]).success(), guide_blocks("text")[0]);
 
-    let sources = ["programs/order.js", "js/timers.js", "src/bindings/timers.rs"];
+    let sources = ["programs/order.js", "js/timers.js", "src/bindings/timers.rs", "src/engine.rs"];
     let sources = sources.map(|path| read_to_string(in_package(path)).unwrap()).concat();
     let squeeze = |code: &str| code.split_whitespace().collect::<String>();
-    for quoted in [guide_blocks("js"), guide_blocks("rust,ignore")].concat() {
+    for quoted in [guide_blocks("js"), guide_blocks("rust")].concat() {
         assert!(squeeze(&sources).contains(&squeeze(&quoted)), "not in the source: {quoted}");
+    }
+
+    let chapter = read_to_string(in_package(CHAPTER)).unwrap();
+    for link in chapter.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
+        assert!(in_package(CHAPTER).with_file_name(link).exists(), "{link}");
     }
 }
