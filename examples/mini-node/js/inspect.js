@@ -36,6 +36,9 @@ function show(value, walk) {
     return `[Circular *${walk.cycles.indexOf(value) + 1}]`;
   }
   if (value instanceof Buffer) return `<Buffer ${showBytes(value)}>`;
+  if (value instanceof ArrayBuffer) {
+    return `ArrayBuffer { [Uint8Contents]: <${showBytes(new Buffer(value))}>, byteLength: ${value.byteLength} }`;
+  }
   return showObject(value, walk);
 }
 
@@ -114,7 +117,7 @@ function labelOf(value, name) {
   if (value instanceof Error) return showError(value, name ?? 'Error');
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? 'Invalid Date' : value.toISOString();
   if (value instanceof RegExp) return `${value}`;
-  if ([Number, String, Boolean].some((Box) => value instanceof Box))
+  if ([Number, String, Boolean, BigInt, Symbol].some((Box) => value instanceof Box))
     return `[${name}: ${inspect(value.valueOf())}]`;
   if (typeof value !== 'function') return undefined;
   if (!/^class\b/.test(Function.prototype.toString.call(value))) {

@@ -19,6 +19,7 @@ console.log(new Date(0), new Date(NaN), /a+/gi, new Number(1), new String('ab'))
 console.log(Promise.resolve(4), new Promise(() => {}), Object.assign([1], { extra: true }));
 console.log(Buffer.from('hé'), Buffer.alloc(0), Buffer.alloc(52, 1), new Uint8Array([1, 2]));
 console.log(bare(new TypeError('bad')), [bare(Object.assign(new Error('x', { cause: 1 }), { code: 'E' }))]);
+console.log(new ArrayBuffer(2), Object(1n), Object(Symbol('a')));
 console.log(range(6), range(7), range(30), range(120));
 console.log(range(26).map((n) => 'word'.repeat(n % 3)), range(8).map((id) => ({ id })));
 console.log({ text: `${'long '.repeat(16)}\nsecond line`, nested: { list: range(20) } });
