@@ -13,4 +13,7 @@ const server = http.createServer((req, res) => {
   res.end('Hello world!');
 });
 
-server.listen(port, host, () => console.log(`listening on ${host}:${server.address().port}`));
+server.listen(Number(port), host, () => {
+  const bound = /** @type {import('net').AddressInfo} */ (server.address());
+  console.log(`listening on ${host}:${bound.port}`);
+});

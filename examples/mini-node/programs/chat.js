@@ -13,11 +13,14 @@ const server = net.createServer((socket) => {
       if (client !== socket && client.writable) client.write(data);
     }
   });
-  socket.on('error', (error) => console.error(error.code));
+  socket.on('error', (error) => console.error(error.message));
   socket.on('close', () => {
     clients.delete(socket);
     console.log(`${clients.size} here`);
   });
 });
 
-server.listen(port, host, () => console.log(`listening on ${host}:${server.address().port}`));
+server.listen(Number(port), host, () => {
+  const bound = /** @type {import('net').AddressInfo} */ (server.address());
+  console.log(`listening on ${host}:${bound.port}`);
+});

@@ -3,6 +3,7 @@ const http = require('http');
 
 const [host, port] = (process.argv[2] ?? '127.0.0.1:8000').split(':');
 
+/** @param {(row: string) => void} done */
 function queryDatabase(done) {
   setTimeout(() => done('Hello world!'), 3000);
 }
@@ -14,4 +15,7 @@ const server = http.createServer((req, res) => {
   });
 });
 
-server.listen(port, host, () => console.log(`listening on ${host}:${server.address().port}`));
+server.listen(Number(port), host, () => {
+  const bound = /** @type {import('net').AddressInfo} */ (server.address());
+  console.log(`listening on ${host}:${bound.port}`);
+});

@@ -16,9 +16,13 @@ const server = http.createServer(async (req, res) => {
     res.writeHead(200, { 'Content-Type': 'application/json' });
     res.end(JSON.stringify({ title: todo.title }));
   } catch (error) {
+    const { message } = /** @type {Error} */ (error);
     res.writeHead(502, { 'Content-Type': 'text/plain' });
-    res.end(`The upstream failed: ${error.cause?.code ?? error.message}`);
+    res.end(`The upstream failed: ${message}`);
   }
 });
 
-server.listen(port, host, () => console.log(`listening on ${host}:${server.address().port}`));
+server.listen(Number(port), host, () => {
+  const bound = /** @type {import('net').AddressInfo} */ (server.address());
+  console.log(`listening on ${host}:${bound.port}`);
+});
