@@ -23,7 +23,8 @@ thread_local! {
     static RESOLVER: RefCell<Resolve> = RefCell::new(Arc::new(ask_the_system));
 }
 
-/// The addresses of `host`, the best first. There is at least one, or an error that names the host.
+/// The addresses of `host`, the best first. There is at least one, or an error that names the host:
+/// `NotFound`, if the resolver had no answer.
 #[must_use = "a look-up is cancelled when dropped: await it, or call `then`"]
 #[track_caller]
 pub fn lookup(host: &str) -> Promise<io::Result<Vec<IpAddr>>> {
@@ -57,5 +58,10 @@ pub(super) fn start_lookup(host: &str) -> (Promise<io::Result<Vec<IpAddr>>>, Wat
 }
 
 fn ask_the_system(host: &str) -> io::Result<Vec<IpAddr>> {
-    Ok((host, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
+    // std gives the resolver's failures no kind, and a program could not tell them from others.
+    let found = (host, 0).to_socket_addrs().map_err(|error| match error.raw_os_error() {
+        Some(_) => error,
+        None => io::Error::new(io::ErrorKind::NotFound, error),
+    });
+    Ok(found?.map(|address| address.ip()).collect())
 }

@@ -72,8 +72,6 @@ impl Failure<'_> {
 
     fn code(&self) -> &'static str {
         match self.0.kind() {
-            // The system's resolver gives its failures no kind.
-            _ if self.0.to_string().contains("cannot look up") => "ENOTFOUND",
             ErrorKind::AddrInUse => "EADDRINUSE",
             ErrorKind::AddrNotAvailable => "EADDRNOTAVAIL",
             ErrorKind::BrokenPipe => "EPIPE",
@@ -83,7 +81,7 @@ impl Failure<'_> {
             ErrorKind::HostUnreachable => "EHOSTUNREACH",
             ErrorKind::InvalidInput => "EINVAL",
             ErrorKind::NetworkUnreachable => "ENETUNREACH",
-            ErrorKind::NotFound => "ENOENT",
+            ErrorKind::NotFound => "ENOTFOUND", // Only a look-up fails so: no binding takes a path.
             ErrorKind::PermissionDenied => "EACCES",
             ErrorKind::TimedOut => "ETIMEDOUT",
             _ => "UNKNOWN",
