@@ -1,54 +1,160 @@
-//! A closure that waits in a queue.
+//! Where callbacks wait.
 //!
-//! Most closures hold a handle or two. Those are stored in the queue itself, since allocating for
-//! one would cost more than running it. A larger one is boxed as usual.
+//! The obvious `Box<dyn FnOnce()>` allocates, which costs more than running a small callback. But
+//! a program has only so many lines that schedule one, and all the closures from one line have the
+//! same type. So each line gets a *shelf*, a slab of exactly that type, and a queue or a timer
+//! holds only a [`Callback`]: a shelf and a slot.
 
-use smallbox::{SmallBox, smallbox};
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::rc::Rc;
 
-use super::scope::{Origin, caller};
+use slab::Slab;
 
-pub(crate) struct Callback<F: ?Sized = dyn FnMut()> {
-    closure: SmallBox<F, [usize; 3]>,
+use super::scope::Origin;
+
+/// Room that an emptied shelf keeps, so that steady use allocates nothing and a burst is given back.
+const SPARE_BYTES: usize = 32 * 1024;
+
+/// How many lines are found without a search.
+const RECENT_LINES: usize = 64;
+
+/// A stored closure. Packed, because a program may have millions of timers.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed(2))]
+pub(crate) struct Callback {
+    slot: u32,
+    shelf: NonZeroU16,
+}
+
+trait Shelf: Any {
+    fn run(&self, slot: usize);
+    fn discard(&self, slot: usize);
+    /// How many of these it holds.
+    fn count(&self, callbacks: &[Callback]) -> usize;
+}
+
+impl<F: FnOnce() + 'static> Shelf for RefCell<Slab<F>> {
+    fn run(&self, slot: usize) {
+        take(self, slot)();
+    }
+
+    fn discard(&self, slot: usize) {
+        drop(take(self, slot));
+    }
+
+    fn count(&self, callbacks: &[Callback]) -> usize {
+        let closures = self.borrow();
+        callbacks.iter().filter(|callback| closures.contains(callback.slot as usize)).count()
+    }
+}
+
+#[inline]
+fn take<F>(shelf: &RefCell<Slab<F>>, slot: usize) -> F {
+    let mut closures = shelf.borrow_mut();
+    let closure = closures.remove(slot);
+    if closures.is_empty() && closures.capacity() * size_of::<(F, usize)>() > SPARE_BYTES {
+        *closures = Slab::new();
+    }
+    closure
+}
+
+pub(crate) struct Callbacks {
+    /// Numbered from one.
+    shelves: Vec<(Rc<dyn Shelf>, Origin)>,
+    numbers: BTreeMap<(TypeId, usize), NonZeroU16>,
+    /// A guess at each line's shelf, by the line's address.
+    recent: [NonZeroU16; RECENT_LINES],
+}
+
+impl Default for Callbacks {
+    fn default() -> Self {
+        Self { shelves: vec![], numbers: BTreeMap::new(), recent: [NonZeroU16::MIN; RECENT_LINES] }
+    }
+}
+
+impl Callbacks {
+    #[inline]
+    pub fn store<F: FnOnce() + 'static>(&mut self, origin: Origin, closure: F) -> Callback {
+        let hint = address(origin) / size_of_val(origin) % RECENT_LINES;
+        loop {
+            let shelf = self.recent[hint];
+            if let Some((closures, line)) = self.shelves.get(usize::from(shelf.get() - 1))
+                && std::ptr::eq(*line, origin)
+                && let Some(closures) = (&**closures as &dyn Any).downcast_ref::<RefCell<Slab<F>>>()
+            {
+                return Callback { slot: closures.borrow_mut().insert(closure) as u32, shelf };
+            }
+            let make = || -> Rc<dyn Shelf> { Rc::new(RefCell::new(Slab::<F>::new())) };
+            self.recent[hint] = self.find_or_add(TypeId::of::<F>(), origin, make);
+        }
+    }
+
+    #[inline(never)]
+    fn find_or_add(
+        &mut self,
+        kind: TypeId,
+        origin: Origin,
+        make: fn() -> Rc<dyn Shelf>,
+    ) -> NonZeroU16 {
+        *self.numbers.entry((kind, address(origin))).or_insert_with(|| {
+            self.shelves.push((make(), origin));
+            let number = u16::try_from(self.shelves.len()).ok().and_then(NonZeroU16::new);
+            number.expect("more than 65,535 different lines have scheduled callbacks")
+        })
+    }
+
+    #[inline]
+    pub fn origin(&self, callback: Callback) -> Origin {
+        self.shelf_of(callback).1
+    }
+
+    /// Readies a callback for when the loop's state has been released. Do this once for each.
+    #[inline]
+    pub fn claim(&self, callback: Callback) -> Claimed {
+        let (shelf, origin) = self.shelf_of(callback).clone();
+        Claimed { shelf, slot: callback.slot as usize, origin }
+    }
+
+    /// Pulls callbacks into the processor's cache by looking at them. In so tight a loop, the waits
+    /// for memory overlap.
+    pub fn prefetch(&self, callbacks: &[Callback]) {
+        for run in callbacks.chunk_by(|one, other| { one.shelf } == { other.shelf }) {
+            std::hint::black_box(self.shelf_of(run[0]).0.count(run));
+        }
+    }
+
+    #[inline]
+    fn shelf_of(&self, callback: Callback) -> &(Rc<dyn Shelf>, Origin) {
+        &self.shelves[usize::from(callback.shelf.get() - 1)]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shelves.is_empty()
+    }
+}
+
+fn address(origin: Origin) -> usize {
+    std::ptr::from_ref(origin).addr()
+}
+
+#[must_use = "run it or discard it"]
+pub(crate) struct Claimed {
+    shelf: Rc<dyn Shelf>,
+    slot: usize,
     pub origin: Origin,
 }
 
-/// A callback from another thread.
-pub(crate) type Job = Callback<dyn FnMut() + Send>;
-
-impl Callback {
+impl Claimed {
     #[inline]
-    #[track_caller]
-    pub fn new(run: impl FnOnce() + 'static) -> Self {
-        Self::at(caller(), run)
+    pub fn run(self) {
+        self.shelf.run(self.slot);
     }
 
     #[inline]
-    pub fn at(origin: Origin, run: impl FnOnce() + 'static) -> Self {
-        Self { closure: smallbox!(once(run)), origin }
-    }
-}
-
-impl Job {
-    #[inline]
-    pub fn sendable(origin: Origin, run: impl FnOnce() + Send + 'static) -> Self {
-        Self { closure: smallbox!(once(run)), origin }
-    }
-}
-
-impl<F: FnMut() + ?Sized> Callback<F> {
-    #[inline]
-    pub fn run(&mut self) {
-        (self.closure)();
-    }
-}
-
-/// Only a real `Box` can call a `dyn FnOnce`, so the closure hides in an `FnMut` that works once.
-#[inline]
-pub(crate) fn once(run: impl FnOnce()) -> impl FnMut() {
-    let mut run = Some(run);
-    move || {
-        if let Some(run) = run.take() {
-            run();
-        }
+    pub fn discard(self) {
+        self.shelf.discard(self.slot);
     }
 }

@@ -7,8 +7,8 @@ use std::marker::PhantomData;
 
 use super::NotSend;
 use super::callback::Callback;
-use super::scope::{Call, Origin, run_callback};
-use super::state::{with_loop, with_loop_or_panic};
+use super::scope::{Call, caller, run_callback};
+use super::state::{State, with_loop, with_loop_or_panic};
 use super::table::{next_serial, set_referenced};
 use super::ticks::SPARE_CALLBACKS;
 use crate::inspect::probe::{self, Event};
@@ -17,12 +17,13 @@ use crate::inspect::probe::{self, Event};
 #[inline]
 #[track_caller]
 pub fn set_immediate(callback: impl FnOnce() + 'static) -> Immediate {
-    let callback = Callback::new(callback);
+    let origin = caller();
     with_loop_or_panic(|state| {
         let immediates = &mut state.immediates;
         let number = immediates.first_number + immediates.queue.len() as u64;
-        probe::note(Event::Queued(Call::Immediate(number), callback.origin));
-        immediates.queue.push_back(Entry { callback: Some(callback), referenced: true });
+        probe::note(|| Event::Queued(Call::Immediate(number), origin));
+        let callback = Some(state.callbacks.store(origin, callback));
+        immediates.queue.push_back(Entry { callback, referenced: true });
         immediates.referenced += 1;
         Immediate { queue: immediates.identity, number, _thread: PhantomData }
     })
@@ -39,8 +40,9 @@ pub struct Immediate {
 impl Immediate {
     /// Drops the callback, if it has not run yet.
     pub fn cancel(&self) {
-        if self.with_entry(|entry, count| entry.finish(count)).is_some() {
-            probe::note(Event::Cancelled(Call::Immediate(self.number)));
+        if let Some(callback) = self.with_entry(Entry::finish).flatten() {
+            probe::note(|| Event::Cancelled(Call::Immediate(self.number)));
+            with_loop_or_panic(|state| state.callbacks.claim(callback)).discard();
         }
     }
 
@@ -94,15 +96,9 @@ impl Immediates {
         Self { identity: next_serial(), first_number: 0, queue: VecDeque::new(), referenced: 0 }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
-    }
-
-    /// The origin of each, and whether it is referenced.
-    pub fn list(&self) -> impl Iterator<Item = (Origin, bool)> {
-        self.queue
-            .iter()
-            .filter_map(|entry| Some((entry.callback.as_ref()?.origin, entry.referenced)))
+    /// Each callback, and whether it is referenced.
+    pub fn list(&self) -> impl Iterator<Item = (Callback, bool)> {
+        self.queue.iter().filter_map(|entry| Some((entry.callback?, entry.referenced)))
     }
 
     #[inline]
@@ -115,8 +111,11 @@ impl Immediates {
 
 pub(super) fn run_queued() {
     let batch = with_loop_or_panic(|state| state.immediates.queue.len());
+    let pop = |state: &mut State| {
+        state.immediates.pop().map(|(number, callback)| (number, state.callbacks.claim(callback)))
+    };
     for _ in 0..batch {
-        if let Some((number, mut callback)) = with_loop_or_panic(|state| state.immediates.pop()) {
+        if let Some((number, callback)) = with_loop_or_panic(pop) {
             run_callback(Call::Immediate(number), callback.origin, || callback.run());
         }
     }

@@ -4,12 +4,12 @@
 //! poll phase. It asks to be woken only when it is about to sleep, and the first sender to see that
 //! does so: while the loop is awake, a job costs no system call.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::callback::Job;
+use super::job_queue::JobQueue;
 use super::scope::{Call, Origin, run_callback};
 use super::spin;
 use super::state::{with_loop, with_loop_or_panic};
@@ -30,7 +30,7 @@ pub(crate) struct Inbox {
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<Job>,
+    jobs: JobQueue,
     wake_wanted: bool,
     closed: bool,
     /// The senders that keep the loop alive, counted by the line that made them.
@@ -41,12 +41,12 @@ impl Inbox {
     /// Queues `job` for the loop. Fails if the loop has gone.
     #[inline]
     pub fn post(&self, origin: Origin, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        self.push(Job::sendable(origin, job), false)
+        self.push(origin, job, false)
     }
 
     /// [`post`](Self::post), and refuses all later jobs.
     pub fn post_last(&self, origin: Origin, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        self.push(Job::sendable(origin, job), true)
+        self.push(origin, job, true)
     }
 
     #[cfg(feature = "net")]
@@ -85,12 +85,17 @@ impl Inbox {
     }
 
     #[inline]
-    fn push(&self, job: Job, then_close: bool) -> io::Result<()> {
+    fn push(
+        &self,
+        origin: Origin,
+        job: impl FnOnce() + Send + 'static,
+        then_close: bool,
+    ) -> io::Result<()> {
         let mut queue = lock(&self.queue);
         if queue.closed {
             return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the event loop has ended"));
         }
-        queue.jobs.push_back(job);
+        queue.jobs.push(origin, job);
         queue.closed = then_close;
         self.has_jobs.store(true, Ordering::Relaxed);
         let wake = std::mem::take(&mut queue.wake_wanted);
@@ -110,7 +115,7 @@ pub(crate) fn current() -> Arc<Inbox> {
 pub(crate) struct Mail {
     pub inbox: Arc<Inbox>,
     /// Jobs taken from the inbox and not yet run.
-    backlog: VecDeque<Job>,
+    backlog: JobQueue,
 }
 
 impl Mail {
@@ -120,7 +125,7 @@ impl Mail {
             has_jobs: AtomicBool::new(false),
             waker: mio::Waker::new(registry, TOKEN)?,
         };
-        Ok(Self { inbox: Arc::new(inbox), backlog: VecDeque::new() })
+        Ok(Self { inbox: Arc::new(inbox), backlog: JobQueue::default() })
     }
 
     #[inline]
@@ -142,15 +147,15 @@ impl Mail {
     }
 
     /// Refuses jobs from now on, and returns those that will never run.
-    pub fn close(&mut self) -> Vec<Job> {
+    pub fn close(&mut self) -> Vec<impl Sized + use<>> {
         let mut queue = lock(&self.inbox.queue);
         queue.closed = true;
-        self.backlog.drain(..).chain(queue.jobs.drain(..)).collect()
+        self.backlog.batches.drain(..).chain(queue.jobs.batches.drain(..)).collect()
     }
 
     pub fn release_spare_memory(&mut self) {
-        self.backlog.shrink_to(SPARE_CALLBACKS);
-        lock(&self.inbox.queue).jobs.shrink_to(SPARE_CALLBACKS);
+        self.backlog.batches.shrink_to(SPARE_CALLBACKS);
+        lock(&self.inbox.queue).jobs.batches.shrink_to(SPARE_CALLBACKS);
     }
 
     fn collect(&mut self) {
@@ -160,9 +165,9 @@ impl Mail {
             self.inbox.has_jobs.store(false, Ordering::Relaxed);
             drop(queue);
             if probe::is_observed() {
-                self.backlog
-                    .iter()
-                    .for_each(|job| probe::note(Event::Queued(Call::Job, job.origin)));
+                for (batch, origin) in &self.backlog.batches {
+                    (0..batch.len()).for_each(|_| probe::note(|| Event::Queued(Call::Job, origin)));
+                }
             }
         }
     }
@@ -171,10 +176,19 @@ impl Mail {
 pub(super) fn run_jobs() {
     with_loop_or_panic(|state| state.mail.collect());
     let mut slice = TimeSlice::new();
-    while let Some(mut job) = with_loop_or_panic(|state| state.mail.backlog.pop_front()) {
-        run_callback(Call::Job, job.origin, || job.run());
-        if slice.is_spent() {
-            break;
+    while let Some((mut batch, origin)) =
+        with_loop_or_panic(|state| state.mail.backlog.batches.pop_front())
+    {
+        for left in (0..batch.len()).rev() {
+            run_callback(Call::Job, origin, || batch.run_next());
+            if slice.is_spent() {
+                if left > 0 {
+                    with_loop_or_panic(|state| {
+                        state.mail.backlog.batches.push_front((batch, origin))
+                    });
+                }
+                return;
+            }
         }
     }
 }

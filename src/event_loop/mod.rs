@@ -11,6 +11,7 @@ mod embedding;
 pub(crate) mod hooks;
 pub(crate) mod immediate;
 pub(crate) mod inbox;
+mod job_queue;
 pub(crate) mod scope;
 pub(crate) mod source;
 pub(crate) mod spin;
@@ -192,7 +193,7 @@ impl Drop for EventLoop {
         while let Some(contents) = with_loop(State::take_contents).flatten() {
             drop(contents);
         }
-        probe::note(Event::LoopEnded);
+        probe::note(|| Event::LoopEnded);
         state::uninstall();
     }
 }

@@ -6,9 +6,11 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::mem::take;
+use std::mem::{ManuallyDrop, take};
+use std::panic::Location;
 use std::rc::Rc;
 
+use super::callback::Callbacks;
 use super::hooks::Hooks;
 use super::immediate::Immediates;
 use super::inbox::Mail;
@@ -23,7 +25,8 @@ use crate::timer::schedule::Timers;
 const EVENTS_PER_POLL: usize = 1024;
 
 thread_local! {
-    static CURRENT: RefCell<Option<State>> = const { RefCell::new(None) };
+    /// The `EventLoop` empties this. A thread-local with no destructor of its own is quicker to reach.
+    static CURRENT: ManuallyDrop<RefCell<Option<State>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 pub(crate) struct State {
@@ -32,6 +35,7 @@ pub(crate) struct State {
     pub events: mio::Events,
     /// The last poll's events. Kept only to reuse its memory.
     pub ready: Vec<(Watcher, Readiness)>,
+    pub callbacks: Callbacks,
     pub timers: Timers,
     pub watchers: Watchers,
     pub ticks: Ticks,
@@ -52,6 +56,7 @@ impl State {
             poll: Rc::new(RefCell::new(poll)),
             events: mio::Events::with_capacity(EVENTS_PER_POLL),
             ready: Vec::new(),
+            callbacks: Callbacks::default(),
             timers: Timers::new(clock),
             watchers: Watchers::default(),
             ticks: Ticks::default(),
@@ -74,21 +79,12 @@ impl State {
     /// Takes out all that holds user values, for the caller to drop. `None` if there is nothing.
     pub fn take_contents(&mut self) -> Option<impl Sized + use<>> {
         let jobs = self.mail.close();
-        let empty = jobs.is_empty()
-            && self.watchers.is_empty()
-            && self.timers.is_empty()
-            && self.immediates.is_empty()
-            && self.ticks.is_empty();
-        let fresh_timers = Timers::new(self.timers.clock.clone());
-        (!empty).then(|| {
-            (
-                jobs,
-                take(&mut self.watchers),
-                std::mem::replace(&mut self.timers, fresh_timers),
-                std::mem::replace(&mut self.immediates, Immediates::new()),
-                take(&mut self.ticks),
-            )
-        })
+        let (watchers, callbacks) = (take(&mut self.watchers), take(&mut self.callbacks));
+        self.timers = Timers::new(self.timers.clock.clone());
+        self.immediates = Immediates::new();
+        self.ticks = Ticks::default();
+        (!(jobs.is_empty() && watchers.is_empty() && callbacks.is_empty()))
+            .then_some((jobs, watchers, callbacks))
     }
 }
 
@@ -96,13 +92,12 @@ impl State {
 /// that outlives its loop stays harmless.
 #[inline]
 pub(crate) fn with_loop<R>(action: impl FnOnce(&mut State) -> R) -> Option<R> {
-    let lend = |current: &RefCell<Option<State>>| {
+    CURRENT.with(|current| {
         let mut current = current.borrow_mut();
         // Not `map`, which would drop an unused `action`, and what it holds, inside the borrow.
         let state = current.as_mut()?;
         Some(action(state))
-    };
-    CURRENT.try_with(lend).ok().flatten()
+    })
 }
 
 pub(crate) fn has_loop() -> bool {
@@ -113,27 +108,31 @@ pub(crate) fn has_loop() -> bool {
 #[inline]
 #[track_caller]
 pub(crate) fn with_loop_or_panic<R>(action: impl FnOnce(&mut State) -> R) -> R {
-    with_loop(action).expect(
-        "this thread has no event loop: call this inside `tidewheel::run`, or create an `EventLoop` first",
-    )
+    #[cold]
+    fn no_loop(caller: &Location<'_>) -> ! {
+        panic!(
+            "this thread has no event loop: call this inside `tidewheel::run`, or create an `EventLoop` first (at {caller})"
+        )
+    }
+    let caller = Location::caller();
+    CURRENT.with(|current| action(current.borrow_mut().as_mut().unwrap_or_else(|| no_loop(caller))))
 }
 
 pub(super) fn install(state: State) -> io::Result<()> {
-    CURRENT.with_borrow_mut(|current| match current {
+    CURRENT.with(|current| match &mut *current.borrow_mut() {
         Some(_) => Err(io::Error::new(
             io::ErrorKind::AlreadyExists,
             "this thread already has an event loop: drop that one first, or use another thread",
         )),
-        None => {
-            *current = Some(state);
+        empty => {
+            *empty = Some(state);
             Ok(())
         }
     })
 }
 
 pub(super) fn uninstall() {
-    // Fails only while the thread is ending, and then the state is being dropped anyway.
-    let _ = CURRENT.try_with(RefCell::take);
+    CURRENT.with(|current| current.take());
 }
 
 /// Held while the loop runs callbacks. A callback that turned the loop would meet itself.

@@ -57,7 +57,7 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Key {
         let serial = next_serial();
         let slot = self.entries.insert((serial, value));
@@ -66,12 +66,18 @@ impl<T> Table<T> {
     }
 
     #[inline]
+    pub fn get(&self, key: Key) -> Option<&T> {
+        let (serial, value) = self.entries.get(key.slot())?;
+        (Key::new(key.slot(), *serial) == key).then_some(value)
+    }
+
+    #[inline]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         let (serial, value) = self.entries.get_mut(key.slot())?;
         (Key::new(key.slot(), *serial) == key).then_some(value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: Key) -> Option<T> {
         self.get_mut(key)?;
         Some(self.entries.remove(key.slot()).1)

@@ -3,33 +3,46 @@
 //! Both drain after every callback, ticks first. Unlike a phase, a drain also runs what is added
 //! during it, so a tick that always queues another starves the loop, as it does in Node.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 
 use super::callback::Callback;
-use super::scope::{Call, contain};
-use super::state::{with_loop, with_loop_or_panic};
+use super::scope::{Call, Origin, caller, contain};
+use super::state::{State, with_loop, with_loop_or_panic};
 use crate::inspect::probe::{self, Event};
 
 /// Room that a queue keeps after a burst.
 pub(super) const SPARE_CALLBACKS: usize = 1024;
 
+thread_local! {
+    /// Set by each push. It is looked at after every callback, so it has to be quick to reach.
+    static MAY_HAVE_WORK: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Runs `callback` as soon as the current callback returns, before any microtask.
 #[track_caller]
 pub fn next_tick(callback: impl FnOnce() + 'static) {
-    let callback = Callback::new(callback);
-    with_loop_or_panic(|state| state.ticks.push(Call::Tick, callback));
+    let origin = caller();
+    with_loop_or_panic(|state| push(state, Call::Tick, origin, callback));
 }
 
 /// Runs `callback` after the current callback and its ticks. Promises and tasks use this queue.
 #[track_caller]
 pub fn queue_microtask(callback: impl FnOnce() + 'static) {
-    let callback = Callback::new(callback);
-    with_loop_or_panic(|state| state.ticks.push(Call::Microtask, callback));
+    let origin = caller();
+    with_loop_or_panic(|state| push(state, Call::Microtask, origin, callback));
 }
 
 /// [`queue_microtask`] for handle methods and drops, which must not panic when the loop is gone.
-pub(crate) fn try_queue_microtask(callback: Callback) {
-    with_loop(|state| state.ticks.push(Call::Microtask, callback));
+pub(crate) fn try_queue_microtask(origin: Origin, callback: impl FnOnce() + 'static) {
+    with_loop(|state| push(state, Call::Microtask, origin, callback));
+}
+
+#[inline]
+fn push(state: &mut State, call: Call, origin: Origin, callback: impl FnOnce() + 'static) {
+    probe::note(|| Event::Queued(call, origin));
+    MAY_HAVE_WORK.set(true);
+    state.ticks.queue(call).push_back(state.callbacks.store(origin, callback));
 }
 
 #[derive(Default)]
@@ -50,33 +63,32 @@ impl Ticks {
     fn queue(&mut self, call: Call) -> &mut VecDeque<Callback> {
         if call == Call::Tick { &mut self.ticks } else { &mut self.microtasks }
     }
-
-    #[inline]
-    fn push(&mut self, call: Call, callback: Callback) {
-        probe::note(Event::Queued(call, callback.origin));
-        self.queue(call).push_back(callback);
-    }
 }
 
 #[inline]
 pub(super) fn drain() {
-    if with_loop(|state| !state.ticks.is_empty() && !state.ticks.draining) == Some(true) {
+    if MAY_HAVE_WORK.get() {
         drain_both_queues();
     }
 }
 
 #[inline(never)]
 fn drain_both_queues() {
+    if with_loop(|state| state.ticks.draining) != Some(false) {
+        return;
+    }
     let _draining = Draining::begin();
     while with_loop_or_panic(|state| !state.ticks.is_empty()) {
         drain_queue(Call::Tick);
         drain_queue(Call::Microtask);
     }
+    MAY_HAVE_WORK.set(false);
 }
 
 #[inline(always)]
 fn drain_queue(call: Call) {
-    while let Some(mut callback) = with_loop_or_panic(|state| state.ticks.queue(call).pop_front()) {
+    let pop = |state: &mut State| Some(state.callbacks.claim(state.ticks.queue(call).pop_front()?));
+    while let Some(callback) = with_loop_or_panic(pop) {
         contain(call, callback.origin, || callback.run());
     }
 }
@@ -86,14 +98,14 @@ struct Draining;
 impl Draining {
     fn begin() -> Self {
         with_loop(|state| state.ticks.draining = true);
-        probe::note(Event::DrainBegan);
+        probe::note(|| Event::DrainBegan);
         Self
     }
 }
 
 impl Drop for Draining {
     fn drop(&mut self) {
-        probe::note(Event::DrainEnded);
+        probe::note(|| Event::DrainEnded);
         with_loop(|state| {
             state.ticks.draining = false;
             state.ticks.ticks.shrink_to(SPARE_CALLBACKS);

@@ -30,7 +30,7 @@ pub(crate) enum Phase {
 pub(super) fn turn(max_wait: Option<Duration>) -> io::Result<()> {
     with_loop_or_panic(|state| {
         state.turns += 1;
-        probe::note(Event::TurnBegan(state.turns));
+        probe::note(|| Event::TurnBegan(state.turns));
     });
 
     phase(Phase::Timers, timer::run_due);
@@ -41,7 +41,7 @@ pub(super) fn turn(max_wait: Option<Duration>) -> io::Result<()> {
     phase(Phase::Check, hooks::run_check);
     phase(Phase::Close, watcher::run_closing);
 
-    probe::note(Event::TurnEnded);
+    probe::note(|| Event::TurnEnded);
     Ok(())
 }
 
@@ -50,7 +50,7 @@ fn phase<R>(phase: Phase, run: impl FnOnce() -> R) -> R {
     probe::phase_began(phase);
     let result = run();
     watcher::run_end_of_phase();
-    probe::note(Event::PhaseEnded);
+    probe::note(|| Event::PhaseEnded);
     result
 }
 
@@ -109,7 +109,7 @@ fn wait_for_events(state: &mut State, max_wait: Option<Duration>) -> io::Result<
     if sleep == Some(Duration::ZERO) {
         return ask_the_kernel(state, sleep);
     }
-    probe::note(Event::SleepBegan(sleep));
+    probe::note(|| Event::SleepBegan(sleep));
     state.release_spare_memory();
 
     if state.timers.can_skip_ahead() {

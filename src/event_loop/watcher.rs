@@ -103,7 +103,7 @@ impl Watcher {
             Self(state.watchers.table.insert(entry), PhantomData)
         });
         let object = make(watcher);
-        probe::note(probe::Event::Opened(watcher.0, &*object));
+        probe::note(|| probe::Event::Opened(watcher.0, &*object));
         with_loop_or_panic(|state| state.watchers.table[watcher.0.slot()].object = object);
         watcher
     }
@@ -186,7 +186,7 @@ impl Watcher {
             if let Some(entry) = state.watchers.table.get_mut(self.0)
                 && !std::mem::replace(&mut entry.queued[queue as usize], true)
             {
-                probe::note(probe::Event::Queued(queue.call(self.0), entry.origin));
+                probe::note(|| probe::Event::Queued(queue.call(self.0), entry.origin));
                 state.watchers.queues[queue as usize].push_back(*self);
             }
         });
@@ -215,7 +215,7 @@ impl Watcher {
                 self.close()
             }
             Some(_) => {}
-            None => probe::note(probe::Event::Cancelled(call)),
+            None => probe::note(|| probe::Event::Cancelled(call)),
         }
     }
 }
@@ -274,7 +274,7 @@ impl Watchers {
     #[inline]
     pub(super) fn find(&self, mio::Token(slot): mio::Token) -> Option<Watcher> {
         let key = Key::new(slot, self.table.serial_at(slot)?);
-        probe::note(probe::Event::Queued(Call::Ready(key), self.table[slot].origin));
+        probe::note(|| probe::Event::Queued(Call::Ready(key), self.table[slot].origin));
         Some(Watcher(key, PhantomData))
     }
 

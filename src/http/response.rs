@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::{fmt, io};
 
 use super::exchange::Exchange;
-use crate::event_loop::callback::Callback;
+use crate::event_loop::scope::caller;
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::net::Socket;
 use crate::stream::endpoint::{listen, listen_for_close};
@@ -100,7 +100,7 @@ impl Response {
     #[track_caller]
     pub fn on_abort(&self, listener: impl FnOnce() + 'static) {
         if self.0.outgoing.is_over() && self.0.outgoing.aborted.get() {
-            return try_queue_microtask(Callback::new(listener));
+            return try_queue_microtask(caller(), listener);
         }
         listen_for_close(self, |error| {
             if error.is_some() {

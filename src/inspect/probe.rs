@@ -57,14 +57,14 @@ pub(super) fn observe() {
 
 /// May be called with the loop's state borrowed: it neither logs nor touches the loop.
 #[inline(always)]
-pub(crate) fn note(event: Event<'_>) {
+pub(crate) fn note<'a>(event: impl FnOnce() -> Event<'a>) {
     #[cold]
     fn pass_on(event: Event<'_>) {
         watchdog::record(event);
         trace::record(event);
     }
     if is_observed() {
-        pass_on(event);
+        pass_on(event());
     }
 }
 
@@ -90,13 +90,13 @@ pub(crate) fn work_ended() {
 #[inline]
 pub(crate) fn poll_returned() {
     load::poll_returned();
-    note(Event::PollReturned);
+    note(|| Event::PollReturned);
 }
 
 #[inline]
 pub(crate) fn phase_began(phase: Phase) {
     load::set_phase(phase);
-    note(Event::PhaseBegan(phase));
+    note(|| Event::PhaseBegan(phase));
 }
 
 /// Held while a callback runs. It keeps the callback that this one runs inside, if any.
@@ -107,7 +107,7 @@ impl Frame {
     pub fn enter(call: Call, origin: Origin) -> Self {
         load::count(call);
         let outer = stopwatch::enter(origin);
-        note(Event::CallBegan(call, origin));
+        note(|| Event::CallBegan(call, origin));
         Self(outer)
     }
 }
@@ -115,7 +115,7 @@ impl Frame {
 impl Drop for Frame {
     #[inline(always)]
     fn drop(&mut self) {
-        note(Event::CallEnded);
+        note(|| Event::CallEnded);
         stopwatch::leave(self.0);
     }
 }

@@ -11,7 +11,6 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::event_loop::callback::Callback;
 use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::event_loop::watcher::{CloseOnDrop, keep_alive};
@@ -179,7 +178,7 @@ impl<T> Slot<T> {
 }
 
 fn deliver<T: 'static>(value: T, callback: impl FnOnce(T) + 'static, origin: Origin) {
-    try_queue_microtask(Callback::at(origin, move || callback(value)));
+    try_queue_microtask(origin, move || callback(value));
 }
 
 /// Tells the task that is being polled that what it waits for will never come.

@@ -13,7 +13,6 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 
 use super::promise::{Promise, poll_unless_abandoned, unreferenced_promise};
-use crate::event_loop::callback::Callback;
 use crate::event_loop::inbox::{self, Inbox};
 use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::state::with_loop;
@@ -118,7 +117,7 @@ impl Task {
         match self.stage.replace(Stage::Queued) {
             Stage::Queued => {}
             Stage::Waiting if take_from_budget() => {
-                try_queue_microtask(Callback::at(self.origin, move || self.poll()));
+                try_queue_microtask(self.origin, move || self.poll());
             }
             Stage::Waiting | Stage::Polling => watcher.run_again(),
         }

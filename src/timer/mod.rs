@@ -10,16 +10,16 @@ mod wheel;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant, SystemTime};
 
-use smallbox::smallbox;
-
 use crate::event_loop::NotSend;
-use crate::event_loop::callback::once;
-use crate::event_loop::scope::{Call, caller, run_callback};
+use crate::event_loop::scope::{Call, Origin, caller, run_callback};
 use crate::event_loop::state::{with_loop, with_loop_or_panic};
 use crate::event_loop::table::Key;
 use crate::inspect::probe::{self, Event};
 use clock::{Nanos, nanos};
-use schedule::{Kind, TimerCallback, since_1970};
+use schedule::{Kind, since_1970};
+
+/// Few enough to stay in the cache until they run.
+const PREFETCHED: usize = 256;
 
 /// The time on the loop's clock, freshly read. Unlike [`Instant::now`], it follows a virtual clock.
 pub fn now() -> Instant {
@@ -36,27 +36,27 @@ pub(crate) fn now_nanos() -> Nanos {
 /// Runs `callback` once, when `delay` has passed.
 #[track_caller]
 pub fn set_timeout(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Timeout, nanos(delay), one_shot(callback))
+    add(Kind::Timeout, nanos(delay), callback)
 }
 
 /// A timeout that belongs to some other handle: it is unref'd, and not in the list of handles.
 #[cfg(feature = "net")]
 pub(crate) fn set_time_limit(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Limit, nanos(delay), one_shot(callback)).unref()
+    add(Kind::Limit, nanos(delay), callback).unref()
 }
 
 /// Runs `callback` once, at `instant`, or in the next turn if that has passed.
 #[track_caller]
 pub fn set_timeout_at(instant: Instant, callback: impl FnOnce() + 'static) -> Timer {
     let moment = with_loop_or_panic(|state| state.timers.clock.moment_of(instant));
-    add(Kind::Instant, moment, one_shot(callback))
+    add(Kind::Instant, moment, callback)
 }
 
 /// Runs `callback` once, when the wall clock reaches `date`. If the system's clock is set in the
 /// meantime, the timer follows it within a second.
 #[track_caller]
 pub fn set_timeout_at_date(date: SystemTime, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Date, since_1970(date), one_shot(callback))
+    add(Kind::Date, since_1970(date), callback)
 }
 
 /// Runs `callback` every `period`, until it is cancelled or panics.
@@ -78,7 +78,7 @@ pub fn set_timeout_at_date(date: SystemTime, callback: impl FnOnce() + 'static) 
 /// ```
 #[track_caller]
 pub fn set_interval(period: Duration, callback: impl FnMut(Timer) + 'static) -> Timer {
-    add(Kind::Interval, nanos(period), callback)
+    add(Kind::Interval, nanos(period), one_period(caller(), callback))
 }
 
 /// A handle to a timer, which keeps the loop alive. Dropping the handle does nothing, and once
@@ -90,8 +90,11 @@ impl Timer {
     /// Stops the timer and drops its callback.
     #[inline]
     pub fn cancel(&self) {
-        probe::note(Event::Cancelled(Call::Timer(self.0)));
-        drop(with_loop(|state| state.timers.remove(self.0)));
+        probe::note(|| Event::Cancelled(Call::Timer(self.0)));
+        let callback = with_loop(|state| Some(state.callbacks.claim(state.timers.remove(self.0)?)));
+        if let Some(callback) = callback.flatten() {
+            callback.discard();
+        }
     }
 
     /// Starts the delay or period again from now. A timer for an instant or a date is unchanged.
@@ -113,34 +116,51 @@ impl Timer {
     }
 }
 
-/// Lets timeouts and intervals share one kind of callback.
-fn one_shot(callback: impl FnOnce()) -> impl FnMut(Timer) {
-    let mut callback = once(callback);
-    move |_| callback()
+#[inline]
+#[track_caller]
+fn add(kind: Kind, time: Nanos, callback: impl FnOnce() + 'static) -> Timer {
+    let origin = caller();
+    let key = with_loop_or_panic(|state| {
+        state.timers.add(kind, time, origin, state.callbacks.store(origin, callback))
+    });
+    Timer(key, PhantomData)
 }
 
-#[track_caller]
-fn add(kind: Kind, time: Nanos, callback: impl FnMut(Timer) + 'static) -> Timer {
-    let (origin, callback): (_, TimerCallback) = (caller(), smallbox!(callback));
-    Timer(with_loop_or_panic(|state| state.timers.add(kind, time, origin, callback)), PhantomData)
+/// An interval is a chain of one-shot callbacks, each of which stores the next.
+fn one_period(origin: Origin, mut callback: impl FnMut(Timer) + 'static) -> impl FnOnce() {
+    move || {
+        let Some(key) = with_loop_or_panic(|state| state.timers.firing) else { return };
+        callback(Timer(key, PhantomData));
+        repeat(key, origin, callback);
+    }
+}
+
+fn repeat(key: Key, origin: Origin, callback: impl FnMut(Timer) + 'static) {
+    let unwanted = with_loop_or_panic(|state| {
+        let next = state.callbacks.store(origin, one_period(origin, callback));
+        Some(state.callbacks.claim(state.timers.repeat(key, origin, next)?))
+    });
+    if let Some(callback) = unwanted {
+        callback.discard();
+    }
 }
 
 /// The timers phase.
 pub(crate) fn run_due() {
     with_loop_or_panic(|state| state.timers.collect_due());
-    while let Some((key, origin, mut callback, kind)) =
-        with_loop_or_panic(|state| state.timers.begin_next())
-    {
-        let timer = Timer(key, PhantomData);
-        // The callback is dropped inside the scope, however it ends, since dropping is user code.
-        let finished = run_callback(Call::Timer(key), origin, move || {
-            callback(timer);
-            if kind == Kind::Interval {
-                drop(with_loop_or_panic(|state| state.timers.repeat(key, callback)));
+    for count in 1_usize.. {
+        let next = with_loop_or_panic(|state| {
+            // Timers that are due together lie far apart in memory.
+            if count.is_multiple_of(PREFETCHED) {
+                state
+                    .callbacks
+                    .prefetch(&state.timers.upcoming().take(PREFETCHED).collect::<Vec<_>>());
             }
+            state.timers.begin_next().map(|(key, callback)| (key, state.callbacks.claim(callback)))
         });
-        if !finished {
-            timer.cancel();
+        let Some((key, callback)) = next else { return };
+        if !run_callback(Call::Timer(key), callback.origin, || callback.run()) {
+            Timer(key, PhantomData).cancel();
         }
     }
 }

@@ -6,20 +6,15 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use smallbox::SmallBox;
-
-use super::Timer;
 use super::clock::{Clock, NEVER, Nanos, START, nanos};
 use super::wheel::Wheel;
+use crate::event_loop::callback::{Callback, Callbacks};
 use crate::event_loop::scope::Origin;
 use crate::event_loop::table::{Key, set_referenced};
 use crate::inspect::probe::{self, Event};
 
 /// How often the loop looks at the wall clock while a timer waits for a date.
 const WALL_CLOCK_CHECK: Nanos = 1_000_000_000;
-
-/// Two words are stored in place, and more are boxed.
-pub(super) type TimerCallback = SmallBox<dyn FnMut(Timer), [usize; 2]>;
 
 /// What a timer's `time` means.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +23,8 @@ pub(super) enum Kind {
     Timeout,
     /// A period.
     Interval,
+    /// The period of an interval whose callback is running, and so has left its shelf.
+    Ticking,
     /// A moment on the loop's clock.
     Instant,
     /// Nanoseconds since 1970.
@@ -40,7 +37,7 @@ impl Kind {
     fn name(self) -> &'static str {
         match self {
             Self::Timeout | Self::Instant | Self::Date => "timeout",
-            Self::Interval => "interval",
+            Self::Interval | Self::Ticking => "interval",
             Self::Limit => "time limit",
         }
     }
@@ -56,27 +53,18 @@ pub(crate) struct Listed {
 }
 
 pub(super) struct Entry {
-    /// `None` while it runs.
-    callback: Option<TimerCallback>,
-    origin: Origin,
+    callback: Callback,
     time: Nanos,
     kind: Kind,
     referenced: bool,
 }
 
 impl Entry {
-    fn listed(&self, deadline: Nanos, clock: &Clock) -> Listed {
-        let wait = match self.kind {
+    fn wait(&self, deadline: Nanos, clock: &Clock) -> Duration {
+        Duration::from_nanos(match self.kind {
             Kind::Date => self.time.saturating_sub(since_1970(clock.date())),
             _ => deadline.saturating_sub(clock.latest()),
-        };
-        Listed {
-            kind: self.kind.name(),
-            wait: Duration::from_nanos(wait),
-            period: (self.kind == Kind::Interval).then(|| Duration::from_nanos(self.time)),
-            origin: self.origin,
-            referenced: self.referenced,
-        }
+        })
     }
 }
 
@@ -84,6 +72,8 @@ pub(crate) struct Timers {
     pub clock: Clock,
     wheel: Wheel<Entry>,
     dates: BTreeSet<(Nanos, Key)>,
+    /// The interval that ticked last.
+    pub(super) firing: Option<Key>,
     pub referenced: usize,
 }
 
@@ -93,7 +83,13 @@ pub(super) fn since_1970(date: SystemTime) -> Nanos {
 
 impl Timers {
     pub fn new(clock: Clock) -> Self {
-        Self { clock, wheel: Wheel::new(START), dates: BTreeSet::new(), referenced: 0 }
+        Self {
+            clock,
+            wheel: Wheel::new(START),
+            dates: BTreeSet::new(),
+            firing: None,
+            referenced: 0,
+        }
     }
 
     #[inline]
@@ -102,37 +98,37 @@ impl Timers {
         kind: Kind,
         time: Nanos,
         origin: Origin,
-        callback: TimerCallback,
+        callback: Callback,
     ) -> Key {
-        let entry = Entry { callback: Some(callback), origin, time, kind, referenced: true };
-        let key = self.wheel.insert(entry);
+        let key = self.wheel.insert(Entry { callback, time, kind, referenced: true });
         self.referenced += 1;
         match kind {
-            Kind::Timeout | Kind::Interval | Kind::Limit => {
+            Kind::Timeout | Kind::Interval | Kind::Ticking | Kind::Limit => {
                 self.wheel.schedule(key, self.clock.read().saturating_add(time))
             }
             Kind::Instant => self.wheel.schedule(key, time),
             Kind::Date => drop(self.dates.insert((time, key))),
         }
-        self.tell_inspector(key);
+        self.tell_inspector(key, origin);
         key
     }
 
-    /// Returns the entry, since its callback must be dropped outside the loop's borrow.
-    #[inline]
-    pub(super) fn remove(&mut self, key: Key) -> Option<Entry> {
-        let entry = self.wheel.remove(key)?;
-        self.referenced -= usize::from(entry.referenced);
-        if entry.kind == Kind::Date {
-            self.dates.remove(&(entry.time, key));
+    /// Returns the callback, to be run or discarded, unless it is running now.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, key: Key) -> Option<Callback> {
+        let Entry { callback, time, kind, referenced } = self.wheel.remove(key)?;
+        self.referenced -= usize::from(referenced);
+        if kind == Kind::Date {
+            self.dates.remove(&(time, key));
         }
-        Some(entry)
+        (kind != Kind::Ticking).then_some(callback)
     }
 
     #[inline]
     pub(super) fn refresh(&mut self, key: Key) {
-        if let Some(&mut Entry { kind: Kind::Timeout | Kind::Interval, time, .. }) =
-            self.wheel.get_mut(key)
+        if let Some(&mut Entry {
+            kind: Kind::Timeout | Kind::Interval | Kind::Ticking, time, ..
+        }) = self.wheel.get_mut(key)
         {
             self.wheel.schedule(key, self.clock.read().saturating_add(time));
         }
@@ -160,22 +156,31 @@ impl Timers {
         self.wheel.expire(now);
     }
 
-    /// Takes out the callback of the next due timer. Only an interval's entry stays behind.
-    #[inline]
-    pub(super) fn begin_next(&mut self) -> Option<(Key, Origin, TimerCallback, Kind)> {
-        let key = self.wheel.pop_due()?;
-        let entry = self.wheel.get_mut(key)?;
-        let next = (key, entry.origin, entry.callback.take()?, entry.kind);
-        if entry.kind != Kind::Interval {
-            self.remove(key);
-        }
-        Some(next)
+    pub(super) fn upcoming(&self) -> impl Iterator<Item = Callback> {
+        self.wheel.upcoming().map(|entry| entry.callback)
     }
 
-    /// Puts an interval's callback back for the next tick, or returns it if it was cancelled.
-    pub(super) fn repeat(&mut self, key: Key, callback: TimerCallback) -> Option<TimerCallback> {
+    /// Takes out the callback of the next due timer. Only an interval's entry stays behind.
+    #[inline]
+    pub(super) fn begin_next(&mut self) -> Option<(Key, Callback)> {
+        let key = self.wheel.pop_due()?;
+        let entry = self.wheel.get_mut(key)?;
+        if entry.kind != Kind::Interval {
+            return Some((key, self.remove(key)?));
+        }
+        (entry.kind, self.firing) = (Kind::Ticking, Some(key));
+        Some((key, entry.callback))
+    }
+
+    /// Gives an interval the callback for its next tick, or returns that if it was cancelled.
+    pub(super) fn repeat(
+        &mut self,
+        key: Key,
+        origin: Origin,
+        callback: Callback,
+    ) -> Option<Callback> {
         let Some(entry) = self.wheel.get_mut(key) else { return Some(callback) };
-        entry.callback = Some(callback);
+        (entry.callback, entry.kind) = (callback, Kind::Interval);
         let period = entry.time;
         // If it is not parked, the callback refreshed it, and that began a new grid.
         if let Some((last_tick, true)) = self.wheel.status(key) {
@@ -183,7 +188,7 @@ impl Timers {
             let since_grid_point = (now - last_tick).checked_rem(period).unwrap_or(0);
             self.wheel.schedule(key, (now - since_grid_point).saturating_add(period));
         }
-        self.tell_inspector(key);
+        self.tell_inspector(key, origin);
         None
     }
 
@@ -221,25 +226,28 @@ impl Timers {
     }
 
     /// The timers that the program has set.
-    pub fn list(&mut self) -> impl Iterator<Item = Listed> {
+    pub fn list(&mut self, callbacks: &Callbacks) -> impl Iterator<Item = Listed> {
         self.clock.read();
         let own = self.wheel.iter().filter(|(entry, _)| entry.kind != Kind::Limit);
-        own.map(|(entry, deadline)| entry.listed(deadline, &self.clock))
+        own.map(|(entry, deadline)| Listed {
+            kind: entry.kind.name(),
+            wait: entry.wait(deadline, &self.clock),
+            period: matches!(entry.kind, Kind::Interval | Kind::Ticking)
+                .then(|| Duration::from_nanos(entry.time)),
+            origin: callbacks.origin(entry.callback),
+            referenced: entry.referenced,
+        })
     }
 
     #[inline]
-    fn tell_inspector(&mut self, key: Key) {
+    fn tell_inspector(&mut self, key: Key, origin: Origin) {
         if probe::is_observed()
             && let Some((deadline, _)) = self.wheel.status(key)
             && let Some(entry) = self.wheel.get_mut(key)
         {
-            let Listed { kind, wait, origin, .. } = entry.listed(deadline, &self.clock);
-            probe::note(Event::TimerSet(key, origin, kind, wait));
+            let wait = entry.wait(deadline, &self.clock);
+            probe::note(|| Event::TimerSet(key, origin, entry.kind.name(), wait));
         }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.wheel.is_empty()
     }
 
     pub fn release_spare_memory(&mut self) {

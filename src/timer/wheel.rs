@@ -30,17 +30,23 @@ const DIGIT_BITS: u32 = 6;
 /// One for each bit of a level's `u64` occupancy mask.
 const BUCKETS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (Nanos::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
+/// An extra bucket, for what is scheduled in the past. It must not join a batch that is under way.
+const LATECOMERS: usize = LEVELS * BUCKETS_PER_LEVEL;
+/// What a removed entry leaves in its bucket. Closing the gap would mean a visit to another entry.
+const GAP: u32 = u32::MAX;
 /// Room that an emptied list keeps, so that steady use allocates nothing and a burst is given back.
 const SPARE_ENTRIES: usize = 64;
 
 pub(super) struct Wheel<T> {
     entries: Table<Entry<T>>,
     buckets: Vec<Bucket>,
-    occupied: [u64; LEVELS],
+    occupied: [u64; LEVELS + 1],
     /// A tick that is not after now. An entry that is even earlier is filed as if it were this one.
     cursor: u64,
-    /// Expired entries as (deadline, serial number, slot), in that order.
-    due: VecDeque<(Nanos, u64, u32)>,
+    /// The batch is all that is due by this time.
+    batch_end: Nanos,
+    /// The batch's earliest tick, in order.
+    due: VecDeque<(Nanos, Key)>,
 }
 
 struct Entry<T> {
@@ -50,19 +56,28 @@ struct Entry<T> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+struct Place {
+    bucket: u32,
+    position: u32,
+}
+
+/// Two places that are in no bucket. An enum would say this better, but copying its odd-sized
+/// parts stalls the processor for longer than all the rest of a cancel takes.
+impl Place {
     /// Stored, but waiting for nothing.
-    Parked,
-    Filed {
-        bucket: u16,
-        position: u32,
-    },
-    Due,
+    const PARKED: Self = Self { bucket: u32::MAX, position: 0 };
+    const DUE: Self = Self { bucket: u32::MAX, position: 1 };
+
+    #[inline]
+    fn is_filed(self) -> bool {
+        self.bucket != u32::MAX
+    }
 }
 
 #[derive(Clone, Default)]
 struct Bucket {
     slots: Vec<u32>,
+    gaps: usize,
     /// No entry here is earlier. It may be too low after a cancel, which costs one early look.
     earliest: Nanos,
 }
@@ -71,17 +86,18 @@ impl<T> Wheel<T> {
     pub fn new(now: Nanos) -> Self {
         Self {
             entries: Table::default(),
-            buckets: vec![Bucket::default(); LEVELS * BUCKETS_PER_LEVEL],
-            occupied: [0; LEVELS],
+            buckets: vec![Bucket::default(); LATECOMERS + 1],
+            occupied: [0; LEVELS + 1],
             cursor: now >> TICK_BITS,
+            batch_end: 0,
             due: VecDeque::new(),
         }
     }
 
     /// Stores `value`, parked until it is scheduled.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Key {
-        self.entries.insert(Entry { deadline: NEVER, place: Place::Parked, value })
+        self.entries.insert(Entry { deadline: NEVER, place: Place::PARKED, value })
     }
 
     #[inline]
@@ -91,7 +107,7 @@ impl<T> Wheel<T> {
 
     /// The deadline that the entry waits for, or last waited for, and whether it is parked.
     pub fn status(&mut self, key: Key) -> Option<(Nanos, bool)> {
-        self.entries.get_mut(key).map(|entry| (entry.deadline, entry.place == Place::Parked))
+        self.entries.get_mut(key).map(|entry| (entry.deadline, entry.place == Place::PARKED))
     }
 
     #[inline]
@@ -99,35 +115,45 @@ impl<T> Wheel<T> {
         let Some(entry) = self.entries.get_mut(key) else { return };
         let postponed = deadline >= std::mem::replace(&mut entry.deadline, deadline);
         let place = entry.place;
-        // A postponed entry stays where it is. The next cascade of its bucket will refile it.
-        if !(postponed && matches!(place, Place::Filed { .. })) {
-            self.unfile(place, key.slot());
-            self.file(key.slot());
-        }
+        if deadline <= self.batch_end {
+            self.unfile(place);
+            self.put(key.slot(), LATECOMERS, deadline);
+        } else if !(postponed && place.is_filed()) {
+            self.unfile(place);
+            self.file(key.slot(), deadline);
+        } // A postponed entry stays where it is. The next cascade of its bucket will refile it.
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: Key) -> Option<T> {
-        let entry = self.entries.remove(key)?;
-        self.unfile(entry.place, key.slot());
-        Some(entry.value)
+        let Entry { place, value, .. } = self.entries.remove(key)?;
+        self.unfile(place);
+        Some(value)
     }
 
     /// A moment that is not after the earliest deadline, and usually equal to it.
     pub fn next_deadline(&self) -> Nanos {
         match self.due.front() {
+            _ if self.occupied[LEVELS] != 0 => 0,
             Some((deadline, ..)) => *deadline,
             None => self.first_bucket().map_or(NEVER, |bucket| self.buckets[bucket].earliest),
         }
     }
 
-    /// Lines up every entry whose deadline is not after `now`, for [`pop_due`](Self::pop_due).
+    /// Makes a batch of every entry whose deadline is not after `now`, for [`pop_due`](Self::pop_due).
     pub fn expire(&mut self, now: Nanos) {
-        while let Some(bucket) = self.first_bucket()
-            && self.buckets[bucket].earliest <= now
-        {
-            self.cascade(bucket, now);
+        self.batch_end = now;
+        if self.occupied[LEVELS] != 0 {
+            for slot in self.empty(LATECOMERS) {
+                self.file(slot, self.entries[slot].deadline);
+            }
         }
+        self.line_up();
+    }
+
+    /// The entries that are lined up, the next first.
+    pub fn upcoming(&self) -> impl Iterator<Item = &T> {
+        self.due.iter().filter_map(|(_, key)| Some(&self.entries.get(*key)?.value))
     }
 
     pub fn has_due(&self) -> bool {
@@ -138,12 +164,14 @@ impl<T> Wheel<T> {
     #[inline]
     pub fn pop_due(&mut self) -> Option<Key> {
         loop {
-            let (_, serial, slot) = self.due.pop_front()?;
-            let key = Key::new(slot as usize, serial);
+            if self.due.is_empty() {
+                self.line_up();
+            }
+            let (_, key) = self.due.pop_front()?;
             // It may have been removed or rescheduled while it stood in line.
-            if let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.place == Place::Due)
+            if let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.place == Place::DUE)
             {
-                entry.place = Place::Parked;
+                entry.place = Place::PARKED;
                 return Some(key);
             }
         }
@@ -164,63 +192,95 @@ impl<T> Wheel<T> {
     }
 
     fn first_bucket(&self) -> Option<usize> {
-        let level = self.occupied.iter().position(|mask| *mask != 0)?;
+        let level = self.occupied[..LEVELS].iter().position(|mask| *mask != 0)?;
         Some(level * BUCKETS_PER_LEVEL + self.occupied[level].trailing_zeros() as usize)
     }
 
-    fn cascade(&mut self, bucket: usize, now: Nanos) {
-        self.cursor = self.cursor.max(self.buckets[bucket].earliest >> TICK_BITS);
-        let slots = std::mem::take(&mut self.buckets[bucket].slots);
-        self.mark_empty(bucket);
+    /// Only one tick at a time is lined up, so that its entries are still in the cache when they run.
+    fn line_up(&mut self) {
+        while self.due.is_empty()
+            && let Some(bucket) = self.first_bucket()
+            && self.buckets[bucket].earliest <= self.batch_end
+        {
+            self.cascade(bucket);
+        }
+    }
 
-        let already_due = self.due.len();
-        for slot in slots {
-            let entry = &mut self.entries[slot as usize];
+    fn cascade(&mut self, bucket: usize) {
+        self.cursor = self.cursor.max(self.buckets[bucket].earliest >> TICK_BITS);
+        for slot in self.empty(bucket) {
+            let entry = &mut self.entries[slot];
             let deadline = entry.deadline;
-            // An overdue entry of a later tick is refiled too, so that only one tick is sorted at a time.
-            if deadline <= now && deadline >> TICK_BITS <= self.cursor {
-                entry.place = Place::Due;
-                let serial = self.entries.serial_at(slot as usize).expect("a filed entry exists");
-                self.due.push_back((deadline, serial, slot));
+            if deadline <= self.batch_end && deadline >> TICK_BITS <= self.cursor {
+                entry.place = Place::DUE;
+                let serial = self.entries.serial_at(slot).expect("a filed entry exists");
+                self.due.push_back((deadline, Key::new(slot, serial)));
             } else {
-                self.file(slot as usize);
+                self.file(slot, deadline);
             }
         }
-        self.due.make_contiguous()[already_due..].sort_unstable();
+        let due = self.due.make_contiguous();
+        due.sort_unstable_by_key(|(deadline, _)| *deadline);
+        for tie in due.chunk_by_mut(|one, other| one.0 == other.0).filter(|run| run.len() > 1) {
+            tie.sort_unstable_by_key(|(_, key)| self.entries.serial_at(key.slot()));
+        }
     }
 
-    #[inline]
-    fn file(&mut self, slot: usize) {
-        let entry = &mut self.entries[slot];
-        let tick = (entry.deadline >> TICK_BITS).max(self.cursor);
+    #[inline(always)]
+    fn file(&mut self, slot: usize, deadline: Nanos) {
+        let tick = (deadline >> TICK_BITS).max(self.cursor);
         let level = ((tick ^ self.cursor) | 1).ilog2() / DIGIT_BITS;
         let digit = (tick >> (level * DIGIT_BITS)) as usize % BUCKETS_PER_LEVEL;
-        let index = level as usize * BUCKETS_PER_LEVEL + digit;
+        self.put(slot, level as usize * BUCKETS_PER_LEVEL + digit, deadline);
+    }
 
+    #[inline(always)]
+    fn put(&mut self, slot: usize, index: usize, deadline: Nanos) {
+        if self.buckets[index].gaps > self.buckets[index].slots.len() / 2 {
+            self.close_gaps(index);
+        }
         let bucket = &mut self.buckets[index];
-        if bucket.slots.is_empty() || entry.deadline < bucket.earliest {
-            bucket.earliest = entry.deadline;
+        if bucket.slots.is_empty() || deadline < bucket.earliest {
+            bucket.earliest = deadline;
         }
-        entry.place = Place::Filed { bucket: index as u16, position: bucket.slots.len() as u32 };
+        let position = bucket.slots.len() as u32;
+        self.entries[slot].place = Place { bucket: index as u32, position };
         bucket.slots.push(slot as u32);
-        self.occupied[level as usize] |= 1 << digit;
+        self.occupied[index / BUCKETS_PER_LEVEL] |= 1 << (index % BUCKETS_PER_LEVEL);
     }
 
-    #[inline]
-    fn unfile(&mut self, place: Place, slot: usize) {
-        let Place::Filed { bucket, position } = place else { return };
-        let slots = &mut self.buckets[bucket as usize].slots;
-        debug_assert_eq!(slots[position as usize] as usize, slot);
-        slots.swap_remove(position as usize);
-        match slots.get(position as usize) {
-            Some(moved) => self.entries[*moved as usize].place = place,
-            None if slots.is_empty() => self.mark_empty(bucket as usize),
-            None => {}
+    #[inline(always)]
+    fn unfile(&mut self, place: Place) {
+        let Some(bucket) = self.buckets.get_mut(place.bucket as usize) else { return };
+        bucket.slots[place.position as usize] = GAP;
+        bucket.gaps += 1;
+        if bucket.gaps == bucket.slots.len() {
+            self.mark_empty(place.bucket as usize);
         }
     }
 
-    fn mark_empty(&mut self, bucket: usize) {
-        self.occupied[bucket / BUCKETS_PER_LEVEL] &= !(1 << (bucket % BUCKETS_PER_LEVEL));
-        self.buckets[bucket].slots.shrink_to(SPARE_ENTRIES);
+    #[cold]
+    fn close_gaps(&mut self, index: usize) {
+        let bucket = &mut self.buckets[index];
+        bucket.slots.retain(|slot| *slot != GAP);
+        bucket.gaps = 0;
+        for (position, slot) in (0..).zip(&bucket.slots) {
+            self.entries[*slot as usize].place = Place { bucket: index as u32, position };
+        }
+    }
+
+    /// Empties a bucket, and returns the slots of its entries.
+    fn empty(&mut self, index: usize) -> impl Iterator<Item = usize> + use<T> {
+        let slots = std::mem::take(&mut self.buckets[index].slots);
+        self.mark_empty(index);
+        slots.into_iter().filter(|slot| *slot != GAP).map(|slot| slot as usize)
+    }
+
+    fn mark_empty(&mut self, index: usize) {
+        self.occupied[index / BUCKETS_PER_LEVEL] &= !(1 << (index % BUCKETS_PER_LEVEL));
+        let bucket = &mut self.buckets[index];
+        bucket.gaps = 0;
+        bucket.slots.clear();
+        bucket.slots.shrink_to(SPARE_ENTRIES);
     }
 }

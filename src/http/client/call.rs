@@ -12,7 +12,6 @@ use super::pool::{Pool, origin_of};
 use super::transfer::Transfer;
 use crate::Resolver;
 use crate::error::explain;
-use crate::event_loop::callback::Callback;
 use crate::event_loop::scope::{Origin, caller, on_behalf_of};
 use crate::event_loop::ticks::try_queue_microtask;
 use crate::http::h1::{Misuse, RequestWriter, ResponseHead};
@@ -245,13 +244,13 @@ impl Call {
         }
         self.upload.set(Upload::Closing);
         let call = Rc::clone(self);
-        try_queue_microtask(Callback::new(move || {
+        try_queue_microtask(self.origin, move || {
             call.upload.set(Upload::Over);
             if error.is_none() {
                 call.listeners.emit(Event::Flushed);
             }
             call.listeners.emit(Event::Close(error.as_ref()));
-        }));
+        });
     }
 
     pub fn upload_is_over(&self) -> bool {
