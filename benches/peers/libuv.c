@@ -1,4 +1,4 @@
-// libuv peers. Usage: libuv echo|chat|chat-batch ADDR
+// libuv peers. Usage: libuv echo|udp|chat|chat-batch ADDR
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,13 +6,16 @@
 #include <uv.h>
 
 static uv_loop_t* loop;
-static const char* mode;
 #define IS(text, name) (!strcmp(text, name))
 
 // Servers. chat-batch gathers a turn's chunks and writes them once per client.
 
-typedef struct {
+typedef union {
     uv_tcp_t tcp;
+    uv_pipe_t pipe;
+} stream;
+typedef struct {
+    stream io;
     int index, spoke;
 } client;
 static client* clients[16384];
@@ -22,7 +25,11 @@ static struct {
 } chunks[16384];
 static char input[65536], turn[1 << 22];
 static size_t nclients, nchunks, turn_len;
-static int echoing, batching;
+static int echoing, batching, is_unix;
+
+static void init_stream(stream* io) {
+    is_unix ? uv_pipe_init(loop, &io->pipe, 0) : uv_tcp_init(loop, &io->tcp);
+}
 
 static void on_written(uv_write_t* req, int status) { free(req); }
 static void on_closed(uv_handle_t* handle) { free(handle); }
@@ -79,28 +86,47 @@ static void on_read(uv_stream_t* stream, ssize_t n, const uv_buf_t* buf) {
 static void on_connection(uv_stream_t* server, int status) {
     if (nclients == 16384) abort();
     client* c = calloc(1, sizeof *c);
-    uv_tcp_init(loop, &c->tcp), uv_accept(server, (uv_stream_t*)c);
-    uv_tcp_nodelay(&c->tcp, 1);
+    init_stream(&c->io), uv_accept(server, (uv_stream_t*)c);
+    if (!is_unix) uv_tcp_nodelay(&c->io.tcp, 1);
     clients[c->index = nclients++] = c;
     uv_read_start((uv_stream_t*)c, on_alloc, on_read);
 }
 
-static int serve(char* host) {
-    static uv_tcp_t server;
+static int serve(const struct sockaddr* addr, const char* path) {
+    static stream server;
     static uv_check_t check;
-    struct sockaddr_in addr;
-    char* port = strchr(host, ':');
-    *port++ = 0, echoing = IS(mode, "echo"), batching = IS(mode, "chat-batch");
-    signal(SIGPIPE, SIG_IGN);
-    uv_ip4_addr(host, atoi(port), &addr), uv_tcp_init(loop, &server),
-        uv_tcp_bind(&server, (void*)&addr, 0);
+    init_stream(&server);
+    if (is_unix ? uv_pipe_bind(&server.pipe, path) : uv_tcp_bind(&server.tcp, addr, 0)) return 1;
     if (uv_listen((uv_stream_t*)&server, 4096, on_connection)) return 1;
     if (batching) uv_check_init(loop, &check), uv_check_start(&check, flush);
     return uv_run(loop, UV_RUN_DEFAULT);
 }
 
+// Room for 20 datagrams, which is the most that libuv takes in one recvmmsg.
+static void on_alloc_batch(uv_handle_t* handle, size_t hint, uv_buf_t* buf) {
+    *buf = uv_buf_init(turn, 20 * 65536);
+}
+
+static void on_datagram(uv_udp_t* udp, ssize_t n, const uv_buf_t* buf, const struct sockaddr* from,
+                        unsigned flags) {
+    if (n > 0) uv_udp_try_send(udp, &(uv_buf_t){buf->base, n}, 1, from);
+}
+
+static int serve_udp(const struct sockaddr* addr) {
+    static uv_udp_t udp;
+    uv_udp_init_ex(loop, &udp, AF_INET | UV_UDP_RECVMMSG);
+    if (uv_udp_bind(&udp, addr, 0) || uv_udp_recv_start(&udp, on_alloc_batch, on_datagram))
+        return 1;
+    return uv_run(loop, UV_RUN_DEFAULT);
+}
+
 int main(int argc, char** argv) {
     if (argc != 3) return 2;
-    mode = argv[1], loop = uv_default_loop();
-    return serve(argv[2]);
+    const char *mode = argv[1], *host = strtok(argv[2], ":"), *port_or_path = strtok(NULL, "");
+    struct sockaddr_in addr;
+    uv_ip4_addr(host, atoi(port_or_path), &addr);
+    loop = uv_default_loop(), is_unix = IS(host, "unix");
+    echoing = IS(mode, "echo"), batching = IS(mode, "chat-batch");
+    signal(SIGPIPE, SIG_IGN);
+    return IS(mode, "udp") ? serve_udp((void*)&addr) : serve((void*)&addr, port_or_path);
 }

@@ -41,6 +41,18 @@ function wsEcho() {
   return server;
 }
 
+/** @returns {net.Server} */
+function wsRoom() {
+  const server = http.createServer((_req, res) => hello(res));
+  const room = new WebSocketServer({ server });
+  room.on('connection', (peer) => {
+    peer.on('error', ignore).on('message', (data, binary) => {
+      for (const other of room.clients) if (other !== peer) other.send(data, { binary });
+    });
+  });
+  return server;
+}
+
 /** @type {Record<string, () => net.Server>} */
 const servers = {
   http: () => http.createServer({ keepAliveTimeout: 120000 }, (_req, res) => hello(res)),
@@ -49,6 +61,7 @@ const servers = {
   chat,
   upstream: () => http.createServer((_req, res) => relay(res)),
   ws: wsEcho,
+  'ws-room': wsRoom,
 };
 
 const [host, port] = address.split(':');

@@ -1,194 +1,104 @@
-"""Measures the example servers beside their peers, and prints a table for docs/performance.md.
+"""Measures tidewheel beside its peers, and prints a table for docs/performance.md.
 
-    python3 benches/tools/compare.py [WORKLOAD ...]
+    python3 benches/tools/compare.py                     every row
+    python3 benches/tools/compare.py http timer- up-     one row, and two families
+    python3 benches/tools/compare.py --stored --chart docs/performance.svg
+    python3 benches/tools/compare.py --hold 10 chat | { read pid; perf record -p $pid; }
 
-It needs Linux, two quiet cores, a C compiler, a JDK, Node, and from Debian
-libnetty-java, libuv1-dev, nginx-light, openssl and wrk.
+The rows are in rows.py. Their figures are kept in target/compare.json, where a run replaces only
+its own. It needs Linux, two quiet cores, Python 3.11, a C compiler, a JDK, Node, and from Debian
+libnetty-java, libuv1-dev, nginx-light and openssl.
 """
 
-import contextlib
-import json
-import re
-import statistics
+import argparse
 import subprocess
 import sys
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from pathlib import Path
 
-from servers import EXAMPLES, LOAD_CORE, ROOT, Server, on_core, prepare, running
-
-PEERS, BUILT = ROOT / "benches/peers", ROOT / "target/peers"
-ROUNDS, ROUND_SECONDS = 15, 0.4
-
-# Commands have `|` between their words, so that a path may contain spaces.
-NETTY_PARTS = ("common", "buffer", "resolver", "transport", "codec")
-CLASS_PATH = ":".join([str(BUILT), *(f"/usr/share/java/netty-{part}.jar" for part in NETTY_PARTS)])
-PROGRAMS = {
-    "netty": f"java|-XX:+UseSerialGC|-cp|{CLASS_PATH}|LineEcho",
-    "node": f"node|{PEERS}/node.mjs",
-    **{name: f"{BUILT}/{name}" for name in ("floor", "libuv")},
-    **{name: f"{BUILT}/release/{name}" for name in ("hyper", "may", "tokio")},
-}
-
-# One measurement: a cost per operation, in the workload's unit.
-Measure = Callable[[Server], float]
+import chart
+import programs
+import results
+from contest import compete, hold
+from rows import ROWS, SIZES
+from servers import allow_many_connections
 
 
-@dataclass
-class Workload:
-    example: str
-    peers: list[str]
-    measure: Measure
-    unit: str = "µs"
-    # Memory is measured in a new process each time, and so with fewer rounds.
-    fresh: bool = False
-    # What follows the address on the command line, ours and the peers'.
-    arguments: str = ""
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="a row's name, or else the start of several")
+    add("--rounds", type=int, default=7, help="each contender's turns (%(default)s)")
+    add("--seconds", type=float, default=0.25, help="a server's turn (%(default)s)")
+    add("--stored", action="store_true", help="measure nothing, and show the kept figures")
+    add("--chart", type=Path, metavar="SVG", help="draw all the kept figures")
+    add("--hold", type=float, metavar="SECONDS", help="print a pid, and keep that process at work")
+    add("--peer", help="hold this peer in place of tidewheel")
+    return parser.parse_args()
 
 
-def drive(server: Server, load: str, warm: float, seconds: float) -> tuple[float, int]:
-    """Runs the load tool. Returns the server's CPU µs per operation, and its memory at the end."""
-    mode, *sizes = load.split()
-    words = [f"{BUILT}/load", mode, str(server.port), *sizes, str(warm), str(seconds)]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(on_core(LOAD_CORE, words), stdin=pipe, stdout=pipe, text=True) as tool:
-        assert tool.stdout
-        tool.stdout.readline()  # "start"
-        before = server.cpu_seconds()
-        tool.stdout.readline()  # "stop"
-        spent = server.cpu_seconds() - before
-        operations = json.loads(tool.stdout.readline())["ops"]
-        time.sleep(1 if mode.endswith("idle") else 0)
-        memory = server.memory()
-    if tool.returncode:
-        sys.exit(f"the load tool refused a reply in: {load}")
-    return spent / operations * 1e6, memory
+def select(words: list[str]) -> list[str]:
+    chosen: set[str] = set()
+    for word in words or [""]:
+        matches = [word] if word in ROWS else [name for name in ROWS if name.startswith(word)]
+        if not matches:
+            sys.exit(f"no row begins with {word!r}; the rows are: {' '.join(ROWS)}")
+        chosen.update(matches)
+    return [name for name in ROWS if name in chosen]
 
 
-def cpu_under(load: str) -> Measure:
-    return lambda server: drive(server, load, 0.2, ROUND_SECONDS)[0]
+def prepare(names: list[str]) -> None:
+    programs.build(program for name in names for program in ROWS[name].programs)
+    programs.make_identity()
+    for _, size in SIZES.values():
+        programs.make_file(size)
+    allow_many_connections()
 
 
-def cpu_under_wrk(scheme: str) -> Measure:
-    """For TLS and for replies that the load tool does not know. wrk checks only the status."""
-
-    def measure(server: Server) -> float:
-        before, url = server.cpu_seconds(), f"{scheme}://127.0.0.1:{server.port}/"
-        command = on_core(LOAD_CORE, ["wrk", "-t1", "-c64", "-d1s", "--timeout", "10s", url])
-        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        done = re.search(r"(\d+) requests in", report)
-        assert done and "Non-2xx" not in report and "Socket errors" not in report, report
-        return (server.cpu_seconds() - before) / int(done[1]) * 1e6
-
-    return measure
+def profile(names: list[str], peer: str | None, seconds: float) -> None:
+    if len(names) != 1:
+        sys.exit("--hold takes one row")
+    row = ROWS[names[0]]
+    matches = [name for name in row.peers if name.startswith(peer)] if peer else row.contenders
+    if not matches:
+        sys.exit(f"the peers of {names[0]} are: {', '.join(row.peers)}")
+    prepare(names)
+    hold(row, matches[0], seconds)
 
 
-def bytes_per_connection(load: str, warm_up: str = "http 1 1") -> Measure:
-    def measure(server: Server) -> float:
-        before = drive(server, warm_up, 0, 0.1)[1]
-        return (drive(server, load, 0, 20)[1] - before) / int(load.split()[1])
-
-    return measure
-
-
-def peak_while_delayed(server: Server) -> float:
-    drive(server, "once 10000 1", 0, 20)
-    return server.memory("VmHWM") / 2**20
-
-
-HTTP = ["node http", "hyper flush", "may http", "floor http"]
-ECHO = ["node echo", "tokio echo", "libuv echo"]
-CHAT = ["node chat", "tokio chat", "libuv chat-batch"]
-WORKLOADS = {
-    "http": Workload("hello", HTTP, cpu_under("http 128 1")),
-    "http-browser": Workload("hello", HTTP, cpu_under("browser 128 1")),
-    "http-pipelined": Workload("hello", HTTP, cpu_under("http 128 16")),
-    "http-close": Workload("hello", ["hyper http", "nginx nginx.conf"], cpu_under("close 128 1")),
-    "tcp-echo": Workload("tcp_echo", ECHO, cpu_under("echo 128 64")),
-    "tcp-bulk": Workload("tcp_echo", ECHO, cpu_under("echo 128 65536")),
-    "chat": Workload("chat", CHAT, cpu_under("chat 500 1")),
-    "idle-memory": Workload(
-        "hello",
-        ["node http", "hyper http", "nginx nginx.conf"],
-        bytes_per_connection("idle 10000 1"),
-        "B",
-        True,
-    ),
-    "delayed": Workload(
-        "delayed_db", ["node delayed", "hyper delayed"], peak_while_delayed, "MiB", True
-    ),
-    "pipeline": Workload("line_echo", ["tidewheel bare", "netty lines"], cpu_under("line 128 64")),
-    "upstream": Workload(
-        "upstream", ["node upstream"], cpu_under_wrk("http"), arguments="|http://{upstream}"
-    ),
-    "proxy": Workload(
-        "proxy", ["nginx proxy.conf"], cpu_under("http 128 1"), arguments="|http://{upstream}"
-    ),
-    "https": Workload("https", ["hyper https"], cpu_under_wrk("https"), arguments="|identity.pem"),
-    "ws-echo": Workload("ws_echo", ["node ws"], cpu_under("ws 128 1")),
-    "ws-idle-memory": Workload(
-        "ws_echo", ["node ws"], bytes_per_connection("ws-idle 10000 1", "ws 1 1"), "B", True
-    ),
-}
-
-
-def peer_command(peer: str, arguments: str) -> str:
-    program, mode = peer.split()
-    if program == "tidewheel":
-        return f"{EXAMPLES}/line_echo|{{addr}}|{mode}"
-    if program == "nginx":
-        return f"nginx|-e|stderr|-p|.|-c|{mode}"
-    return f"{PROGRAMS[program]}|{mode}|{{addr}}{arguments}"
-
-
-def compare(workload: Workload) -> dict[str, list[float]]:
-    """The contenders take turns, so that a noisy moment on the machine falls on them all."""
-    commands = {"tidewheel": f"{EXAMPLES}/{workload.example}|{{addr}}{workload.arguments}"}
-    commands |= {peer: peer_command(peer, workload.arguments) for peer in workload.peers}
-    costs: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(3 if workload.fresh else 1):
-        with contextlib.ExitStack() as stack:
-            # What a proxy talks to shares the load tool's core, and is not counted.
-            origin = stack.enter_context(running(f"{EXAMPLES}/hello|{{addr}}", LOAD_CORE))
-            upstream = f"127.0.0.1:{origin.port}"
-            servers = {
-                name: stack.enter_context(running(line, upstream=upstream))
-                for name, line in commands.items()
-            }
-            for turn in range(1 if workload.fresh else ROUNDS):
-                for name in list(servers)[:: -1 if turn % 2 else 1]:
-                    costs[name].append(workload.measure(servers[name]))
-    return costs
-
-
-def build_peers() -> None:
-    manifest = ["--manifest-path", f"{PEERS}/Cargo.toml", "--target-dir", str(BUILT)]
-    subprocess.run(["cargo", "build", "--quiet", "--release", *manifest], check=True)
-    subprocess.run(["npm", "install", "--silent", "--prefix", str(PEERS)], check=True)
-    subprocess.run(["javac", "-cp", CLASS_PATH, "-d", BUILT, PEERS / "LineEcho.java"], check=True)
-    for source, *libraries in ["../tools/load"], ["floor"], ["libuv", "-luv"]:
-        output = BUILT / source.split("/")[-1]
-        compile_c = ["cc", "-O3", "-flto", "-o", str(output), f"{PEERS}/{source}.c", *libraries]
-        subprocess.run(compile_c, check=True)
+def measure(names: list[str], rounds: int, seconds: float) -> list[str]:
+    """Prints each row as it is done, and returns those that failed."""
+    prepare(names)
+    print(results.HEADING)
+    failed = []
+    for name in names:
+        try:
+            result = results.Result.of(ROWS[name], compete(ROWS[name], rounds, seconds))
+        except (subprocess.SubprocessError, OSError) as error:
+            print(f"{name}: {error}", file=sys.stderr)
+            results.save(name, None)
+            failed.append(name)
+        else:
+            results.save(name, result)
+            print(results.table_lines(name, result), flush=True)
+    return failed
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(WORKLOADS)
-    if not set(names) <= set(WORKLOADS):
-        sys.exit(f"the workloads are: {' '.join(WORKLOADS)}")
-    prepare()
-    build_peers()
-    print("| Workload | tidewheel | Peer | Its cost | Ratio |\n|---|---|---|---|---|")
-    for name in names:
-        unit, costs = WORKLOADS[name].unit, compare(WORKLOADS[name])
-        ours = statistics.median(costs.pop("tidewheel"))
-        first_cells = f"`{name}` | {ours:,.4g} {unit}"
-        for peer, rounds in costs.items():
-            theirs = statistics.median(rounds)
-            shown = f"{theirs:,.0f}" if theirs >= 1000 else f"{theirs:.4g}"
-            print(f"| {first_cells} | {peer} | {shown} {unit} | {theirs / ours:.2f} |", flush=True)
-            first_cells = "|"
+    options, failed = parse_options(), []
+    names = select(options.rows)
+    if options.hold:
+        profile(names, options.peer, options.hold)
+    elif options.stored:
+        kept = [row for row in results.load().items() if row[0] in names]
+        print(results.HEADING, *(results.table_lines(*row) for row in kept), sep="\n")
+    else:
+        failed = measure(names, options.rounds, options.seconds)
+    if options.chart:
+        options.chart.write_text(chart.draw(results.load()))
+    if failed:
+        sys.exit(f"these rows failed: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ import sys
 import time
 from collections import deque
 
-from servers import EXAMPLES, prepare, running
+from programs import build, command
+from servers import allow_many_connections, running
 
 GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 POST = b"POST / HTTP/1.1\r\nHost: a\r\n"
@@ -47,8 +48,9 @@ def bad_client(port: int, chance: random.Random) -> socket.socket:
 
 def main() -> None:
     seconds, chance = float(sys.argv[1]) if sys.argv[1:] else 600, random.Random(1)
-    prepare()
-    with running(f"{EXAMPLES}/echo|{{addr}}") as server:
+    build(["tidewheel echo"])
+    allow_many_connections()
+    with running(command("tidewheel echo", ["{addr}"])) as server:
         # These never leave, so it is the server's timeouts that must get rid of them.
         stubborn = [bad_client(server.port, chance) for _ in range(100)]
         held: deque[socket.socket] = deque()

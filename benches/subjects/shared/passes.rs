@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+pub const USUAL_PASSES: usize = 3;
 pub const MILLION: usize = 1_000_000;
 /// How many callbacks `defer` queues before it runs them.
 pub const BATCH: usize = 1000;
@@ -24,9 +25,14 @@ pub fn run(mut pass: impl FnMut(&str, usize)) {
     };
     let count = std::env::args().nth(2).map_or(usual, |count| count.parse().expect("a count"));
     // A pass that takes seconds has no need of a warm-up.
-    for _ in 0..if count > MILLION { 1 } else { 3 } {
+    for _ in 0..number(if count > MILLION { 1 } else { USUAL_PASSES }) {
         pass(&bench, count);
     }
+}
+
+/// How many passes to make. `PASSES` in the environment keeps a program going for a profiler.
+pub fn number(usual: usize) -> usize {
+    std::env::var("PASSES").map_or(usual, |passes| passes.parse().expect("a number of passes"))
 }
 
 /// The `n`th of a fixed sequence over `0..span`. Multiplying by a prime puts it out of order.

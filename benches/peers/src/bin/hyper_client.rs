@@ -1,0 +1,28 @@
+//! hyper's pooled client, which reqwest is built on. Usage: hyper_client ADDR BYTES LANES EACH
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::client::legacy::{Client, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use peers::fetches::Fetches;
+use peers::passes::{self, Stopwatch};
+
+async fn lane(client: Client<HttpConnector, Empty<Bytes>>, fetches: &Fetches) {
+    for _ in 0..fetches.each {
+        let response = client.get(fetches.url.parse().unwrap()).await.unwrap();
+        assert!(response.status().is_success());
+        assert!(response.collect().await.unwrap().to_bytes() == fetches.expected);
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let (fetches, mut connector) = (Fetches::from_args(), HttpConnector::new());
+    connector.set_nodelay(true);
+    let client = Client::builder(TokioExecutor::new()).build(connector);
+    for _ in 0..passes::number(passes::USUAL_PASSES) {
+        let stopwatch = Stopwatch::start();
+        let lanes = (0..fetches.lanes).map(|_| lane(client.clone(), fetches));
+        tokio::task::JoinSet::from_iter(lanes).join_all().await;
+        stopwatch.report(fetches.lanes * fetches.each);
+    }
+}
