@@ -109,7 +109,9 @@ static void on_alloc_batch(uv_handle_t* handle, size_t hint, uv_buf_t* buf) {
 
 static void on_datagram(uv_udp_t* udp, ssize_t n, const uv_buf_t* buf, const struct sockaddr* from,
                         unsigned flags) {
-    if (n > 0) uv_udp_try_send(udp, &(uv_buf_t){buf->base, n}, 1, from);
+    if (n <= 0) return;
+    uv_buf_t reply = uv_buf_init(buf->base, n);
+    uv_udp_try_send(udp, &reply, 1, from);
 }
 
 static int serve_udp(const struct sockaddr* addr) {

@@ -70,10 +70,12 @@ def draw(results: dict[str, Result]) -> str:
     rows, per_column = list(results.items()), math.ceil(len(results) / COLUMNS)
     width, height = COLUMNS * COLUMN_WIDTH + MARGIN, TOP + per_column * LINE + MARGIN
     key = "The peer's cost divided by tidewheel's. To the right is better, and grey is a tie."
+    key += f" Bars stop at {REACH} times."
+    size = f'width="{width}" height="{height}"'
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" viewBox="0 0 {width} {height}">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {width} {height}">',
         f"<style>{STYLE}</style>",
-        f'<rect width="{width}" height="{height}" rx="6" class="page"/>',
+        f'<rect {size} rx="6" class="page"/>',
         text(MARGIN, 30, "tidewheel beside the best peer", style="title"),
         text(MARGIN, 48, key, style="quiet"),
     ]

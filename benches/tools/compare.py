@@ -29,8 +29,8 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a row's name, or else the start of several")
-    add("--rounds", type=int, default=7, help="each contender's turns (%(default)s)")
-    add("--seconds", type=float, default=0.25, help="a server's turn (%(default)s)")
+    add("--rounds", type=int, default=7, help="a server's turns; others take fewer (%(default)s)")
+    add("--seconds", type=float, default=0.15, help="the length of each (%(default)s)")
     add("--stored", action="store_true", help="measure nothing, and show the kept figures")
     add("--chart", type=Path, metavar="SVG", help="draw all the kept figures")
     add("--hold", type=float, metavar="SECONDS", help="print a pid, and keep that process at work")

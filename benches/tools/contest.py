@@ -11,8 +11,8 @@ from programs import FILES, IDENTITY, WARM_UP, command
 from rows import Row
 from servers import LOAD_CORE, Server, running
 
-# Memory hardly varies, and a program that times itself makes several passes in each round.
-MOST_SLOW_ROUNDS = 3
+# A program that times itself makes several passes in each round, and memory hardly varies.
+MOST_ROUNDS = {SelfTimed: 3, Memory: 1}
 
 
 class Stage:
@@ -46,10 +46,8 @@ def compete(row: Row, rounds: int, seconds: float) -> dict[str, list[Sample]]:
                 servers[name] = stack.enter_context(stage.server(name))
                 if warm_up := WARM_UP.get(name.split()[0]):
                     measure(servers[name], warm_up)
-        else:
-            rounds = min(rounds, MOST_SLOW_ROUNDS)
 
-        for name in turns(row.contenders, rounds):
+        for name in turns(row.contenders, min(rounds, MOST_ROUNDS.get(type(measure), rounds))):
             match measure:
                 case UnderLoad():
                     samples[name].append(measure(servers[name], seconds))

@@ -17,6 +17,8 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
+const PATIENCE: Duration = Duration::from_secs(20);
+
 trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 type Connection = BufReader<Box<dyn Duplex>>;
@@ -185,10 +187,13 @@ async fn main() {
     }));
 
     // Never asleep, so that the server does not pay for waking it.
-    tokio::spawn(async {
-        loop {
+    let deadline = Instant::now() + warm + span + PATIENCE;
+    tokio::spawn(async move {
+        while Instant::now() < deadline {
             tokio::task::yield_now().await;
         }
+        eprintln!("http_load: replies are missing");
+        std::process::exit(1)
     });
     let mut connections = Vec::new();
     for _ in 0..count.parse().unwrap() {

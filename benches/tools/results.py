@@ -11,7 +11,9 @@ from rows import ROWS, Row
 from servers import ROOT
 
 STORE = ROOT / "target/compare.json"
-HEADING = "| Row | Peer | Our cost | Its cost | Ratio | Ours, and its |\n|---|---|--:|--:|--:|---|"
+HEADING = (
+    "| Row | Peer | Our cost | Its cost | Ratio | Also: ours, its |\n|---|---|--:|--:|--:|---|"
+)
 
 
 @dataclass

@@ -58,8 +58,8 @@ def client(size: int, lanes: int, each: int) -> Row:
     return Row("client", ["hyper_client"], ONE_CORE, arguments, origin="hyper_bodies vectored")
 
 
-def relay(example: str, peer: str, measure: UnderLoad) -> Row:
-    return Row(example, [peer], measure, "{addr} http://{upstream}", origin=f"{OURS} hello")
+def relay(example: str, peers: list[str], measure: UnderLoad) -> Row:
+    return Row(example, peers, measure, "{addr} http://{upstream}", origin=f"{OURS} hello")
 
 
 # A body's name, the connections that carry it, and its bytes.
@@ -126,8 +126,8 @@ ROWS = {
     # The client, alone and inside a server.
     "client-small": client(12, lanes=64, each=100),
     "client-1m": client(1 << 20, lanes=8, each=20),
-    "upstream": relay("upstream", "node upstream", http_load("hello", 64)),
-    "proxy": relay("proxy", "nginx proxy", load("http 128 1")),
+    "upstream": relay("upstream", ["node upstream", "hyper_upstream http"], http_load("hello", 64)),
+    "proxy": relay("proxy", ["nginx proxy"], load("http 128 1")),
     # Other protocols.
     "tcp-echo": Row("tcp_echo", ECHO, load("echo 128 64")),
     "tcp-bulk": Row("tcp_echo", ECHO, load("echo 128 65536")),

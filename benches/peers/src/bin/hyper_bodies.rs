@@ -6,10 +6,8 @@ use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use hyper::{Request, Response, server::conn::http1, service::service_fn};
-use peers::bodies;
+use peers::{BoxError, bodies};
 use std::convert::Infallible;
-
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 async fn respond(
     mut req: Request<Incoming>,

@@ -1,12 +1,9 @@
-//! hyper's pooled client, which reqwest is built on. Usage: hyper_client ADDR BYTES LANES EACH
-use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
-use hyper_util::client::legacy::{Client, connect::HttpConnector};
-use hyper_util::rt::TokioExecutor;
+//! The `client` subject in hyper. Usage: hyper_client ADDR BYTES LANES EACH
+use http_body_util::BodyExt;
 use peers::fetches::Fetches;
 use peers::passes::{self, Stopwatch};
 
-async fn lane(client: Client<HttpConnector, Empty<Bytes>>, fetches: &Fetches) {
+async fn lane(client: peers::Client, fetches: &Fetches) {
     for _ in 0..fetches.each {
         let response = client.get(fetches.url.parse().unwrap()).await.unwrap();
         assert!(response.status().is_success());
@@ -16,9 +13,7 @@ async fn lane(client: Client<HttpConnector, Empty<Bytes>>, fetches: &Fetches) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let (fetches, mut connector) = (Fetches::from_args(), HttpConnector::new());
-    connector.set_nodelay(true);
-    let client = Client::builder(TokioExecutor::new()).build(connector);
+    let (fetches, client) = (Fetches::from_args(), peers::client());
     for _ in 0..passes::number(passes::USUAL_PASSES) {
         let stopwatch = Stopwatch::start();
         let lanes = (0..fetches.lanes).map(|_| lane(client.clone(), fetches));
