@@ -13,7 +13,7 @@ pub(super) const START: Nanos = 1 << 61;
 
 #[inline]
 pub(crate) fn nanos(span: Duration) -> Nanos {
-    span.as_secs().saturating_mul(1_000_000_000).saturating_add(span.subsec_nanos().into())
+    span.as_nanos().try_into().unwrap_or(NEVER)
 }
 
 #[derive(Clone)]
