@@ -24,6 +24,9 @@ impl EventLoop {
             return Some(Duration::ZERO);
         }
         // A loop that is not alive runs no timers, so waking for one would be in vain.
-        with_loop_or_panic(|state| state.timers.time_until_next().filter(|_| turn::is_alive(state)))
+        with_loop_or_panic(|state| {
+            state.timers.clock.read();
+            state.timers.time_until_next().filter(|_| turn::is_alive(state))
+        })
     }
 }

@@ -136,6 +136,7 @@ impl Mail {
     /// Makes the next job wake the poll. If one has slipped in already, this does so for it.
     pub fn ask_to_be_woken(&self) -> io::Result<()> {
         let mut queue = lock(&self.inbox.queue);
+        queue.jobs.batches.shrink_to(SPARE_CALLBACKS);
         queue.wake_wanted = queue.jobs.is_empty();
         if queue.wake_wanted { Ok(()) } else { self.inbox.waker.wake() }
     }
@@ -155,7 +156,6 @@ impl Mail {
 
     pub fn release_spare_memory(&mut self) {
         self.backlog.batches.shrink_to(SPARE_CALLBACKS);
-        lock(&self.inbox.queue).jobs.batches.shrink_to(SPARE_CALLBACKS);
     }
 
     fn collect(&mut self) {

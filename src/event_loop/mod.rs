@@ -121,7 +121,7 @@ impl EventLoop {
     /// If polling fails, or if callbacks have panicked since `run` last returned.
     #[track_caller]
     pub fn run(&self) -> io::Result<()> {
-        while self.step(None)? == Step::Alive {}
+        self.step_while_alive()?;
         scope::report_panics()
     }
 
@@ -155,6 +155,20 @@ impl EventLoop {
     pub(crate) fn step(&self, max_wait: Option<Duration>) -> io::Result<Step> {
         let _running = Running::begin();
         turn::script(|| {}); // The caller may have queued work outside any callback.
+        Self::turn_if_alive(max_wait)
+    }
+
+    #[track_caller]
+    fn step_while_alive(&self) -> io::Result<Step> {
+        let mut step = self.step(None)?;
+        let _running = Running::begin();
+        while step == Step::Alive {
+            step = Self::turn_if_alive(None)?;
+        }
+        Ok(step)
+    }
+
+    fn turn_if_alive(max_wait: Option<Duration>) -> io::Result<Step> {
         if with_loop_or_panic(|state| turn::is_alive(state) && !state.stop_requested) {
             turn::turn(max_wait)?;
         }
@@ -168,13 +182,10 @@ impl EventLoop {
     /// Runs for the last time. A job that another thread posts just as the loop runs dry is
     /// either run or refused, never accepted and then dropped.
     pub(crate) fn run_to_the_end(self) -> io::Result<()> {
-        loop {
-            match self.step(None)? {
-                Step::Alive => {}
-                Step::Done if !with_loop_or_panic(|state| state.mail.inbox.close_if_empty()) => {}
-                Step::Done | Step::Stopped => return scope::report_panics(),
-            }
-        }
+        while self.step_while_alive()? == Step::Done
+            && !with_loop_or_panic(|state| state.mail.inbox.close_if_empty())
+        {}
+        scope::report_panics()
     }
 }
 

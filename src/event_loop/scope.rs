@@ -75,7 +75,9 @@ pub enum OnPanic {
 /// call, so hold no `RefCell` borrow across it.
 #[inline]
 pub fn callback_scope(origin: Origin, callback: impl FnOnce()) -> bool {
-    run_callback(Call::Listener("listener"), origin, callback)
+    let finished = run_callback(Call::Listener("listener"), origin, callback);
+    probe::resume();
+    finished
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@
 //! that has just sent work to another watches for a moment before it sleeps. No other thread does.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 /// Enough for a thread that is awake to answer, and a fraction of what a sleep costs.
@@ -15,6 +16,9 @@ const LONG: Duration = Duration::from_micros(60);
 
 /// A long spin is earned by this many waits, so that all it can waste is a microsecond for each.
 const WAITS_PER_LONG_SPIN: u32 = 64;
+
+static HAS_ANOTHER_CORE: LazyLock<bool> =
+    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
 
 thread_local! {
     static REPLY_EXPECTED: Cell<bool> = const { Cell::new(false) };
@@ -29,7 +33,7 @@ pub(crate) fn expect_reply() {
 
 /// Asks `has_arrived` for a moment, if a reply is expected. False means that it is time to sleep.
 pub(crate) fn until(mut has_arrived: impl FnMut() -> bool) -> bool {
-    if !REPLY_EXPECTED.take() {
+    if !REPLY_EXPECTED.take() || !*HAS_ANOTHER_CORE {
         return false;
     }
     let credit = (CREDIT.get() + 1).min(4 * WAITS_PER_LONG_SPIN);

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::mem::take;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::state::{State, with_loop_or_panic};
 use super::watcher::Readiness;
@@ -84,11 +84,13 @@ fn sleep_time(state: &mut State, max_wait: Option<Duration>) -> Option<Duration>
 }
 
 fn poll(max_wait: Option<Duration>) -> io::Result<()> {
-    probe::work_ended();
+    let before = probe::work_ended();
     let mut ready = with_loop_or_panic(|state| {
+        state.timers.clock.set(before);
         wait_for_events(state, max_wait)?;
-        state.timers.clock.read();
-        probe::poll_returned();
+        let after = Instant::now();
+        state.timers.clock.set(after);
+        probe::poll_returned(after);
 
         let mut ready = take(&mut state.ready);
         for event in &state.events {

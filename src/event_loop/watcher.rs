@@ -97,7 +97,14 @@ impl Watcher {
     #[track_caller]
     pub fn new_with<T: Watch>(make: impl FnOnce(Self) -> Rc<T>) -> Self {
         let (object, origin) = (NOTHING.with(Rc::clone), caller());
-        let entry = Entry { object, origin, referenced: true, listed: true, queued: [false; 3] };
+        let entry = Entry {
+            object,
+            origin,
+            referenced: true,
+            listed: true,
+            go_between: false,
+            queued: [false; 3],
+        };
         let watcher = with_loop_or_panic(|state| {
             state.watchers.referenced += 1;
             Self(state.watchers.table.insert(entry), PhantomData)
@@ -160,14 +167,28 @@ impl Watcher {
     }
 
     /// [`unref`](Self::unref) for a part of something else, which the list of handles leaves out.
-    #[cfg(feature = "net")]
     pub(crate) fn unlist(&self) -> Self {
-        with_loop(|state| state.watchers.table.get_mut(self.0).map(|entry| entry.listed = false));
+        self.set_listed(false);
         self.unref()
     }
 
+    pub(crate) fn set_listed(&self, listed: bool) {
+        self.change(|entry| entry.listed = listed);
+    }
+
     pub(crate) fn set_origin(&self, origin: Origin) {
-        with_loop(|state| state.watchers.table.get_mut(self.0).map(|entry| entry.origin = origin));
+        self.change(|entry| entry.origin = origin);
+    }
+
+    /// For an object whose own code is quick, so that only its listeners need to be timed.
+    #[cfg(feature = "net")]
+    pub(crate) fn set_go_between(&self) {
+        self.change(|entry| entry.go_between = true);
+    }
+
+    #[inline]
+    fn change(&self, change: impl FnOnce(&mut Entry)) {
+        with_loop(|state| state.watchers.table.get_mut(self.0).map(change));
     }
 
     pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
@@ -208,14 +229,19 @@ impl Watcher {
         let found = with_loop_or_panic(|state| {
             let entry = state.watchers.table.get_mut(self.0)?;
             (!entry.queued[Queue::Closing as usize])
-                .then(|| (Rc::clone(&entry.object), entry.origin))
+                .then(|| (Rc::clone(&entry.object), entry.origin, entry.go_between))
         });
-        match found {
-            Some((object, origin)) if !run_callback(call, origin, || hook(&*object)) => {
-                self.close()
+        let Some((object, origin, go_between)) = found else {
+            return probe::note(|| probe::Event::Cancelled(call));
+        };
+        let finished = run_callback(call, origin, || {
+            if !go_between {
+                probe::resume();
             }
-            Some(_) => {}
-            None => probe::note(|| probe::Event::Cancelled(call)),
+            hook(&*object);
+        });
+        if !finished {
+            self.close();
         }
     }
 }
@@ -243,6 +269,7 @@ struct Entry {
     origin: Origin,
     referenced: bool,
     listed: bool,
+    go_between: bool,
     /// Which queues hold this watcher, so that asking twice gives one call.
     queued: [bool; 3],
 }

@@ -191,17 +191,17 @@ pub(super) fn count(call: Call) {
     COUNTS.with(|counts| counts[counter].update(|count| count + 1));
 }
 
-pub(super) fn work_began() {
-    TIMES.with_borrow_mut(|times| times.changed = Some(Instant::now()));
+pub(super) fn work_began(now: Instant) {
+    TIMES.with_borrow_mut(|times| times.changed = Some(now));
 }
 
 pub(super) fn work_ended(now: Instant) {
     TIMES.with_borrow_mut(|times| times.busy = times.split(now) + times.busy);
 }
 
-pub(super) fn poll_returned() {
+pub(super) fn poll_returned(now: Instant) {
     TIMES.with_borrow_mut(|times| {
-        times.idle = times.split(Instant::now()) + times.idle;
+        times.idle = times.split(now) + times.idle;
         times.lags[bucket_of(times.busy - times.busy_at_last_poll)] += 1;
         times.busy_at_last_poll = times.busy;
     });

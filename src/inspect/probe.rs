@@ -5,11 +5,9 @@
 
 use std::cell::Cell;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-#[cfg(any(feature = "fetch", all(unix, feature = "process")))]
-pub(crate) use super::stopwatch::replace_running;
-pub(crate) use super::stopwatch::running;
+pub(crate) use super::stopwatch::{replace_running, resume, running};
 use super::{load, stopwatch, trace, watchdog};
 use crate::event_loop::scope::Call;
 use crate::event_loop::table::Key;
@@ -75,21 +73,26 @@ pub(crate) fn loop_began() -> io::Result<()> {
     Ok(())
 }
 
-/// The thread has gone into the loop, or woken in it.
+/// The thread has gone into the loop.
 #[inline]
 pub(crate) fn work_began() {
-    load::work_began();
+    let now = Instant::now();
+    load::work_began(now);
+    stopwatch::start(now);
 }
 
-/// The thread is leaving the loop, or is about to poll.
+/// The thread is leaving the loop, or is about to poll. Returns the time.
 #[inline]
-pub(crate) fn work_ended() {
-    load::work_ended(stopwatch::stop());
+pub(crate) fn work_ended() -> Instant {
+    let now = stopwatch::stop();
+    load::work_ended(now);
+    now
 }
 
 #[inline]
-pub(crate) fn poll_returned() {
-    load::poll_returned();
+pub(crate) fn poll_returned(now: Instant) {
+    load::poll_returned(now);
+    stopwatch::start(now);
     note(|| Event::PollReturned);
 }
 
@@ -106,7 +109,10 @@ impl Frame {
     #[inline(always)]
     pub fn enter(call: Call, origin: Origin) -> Self {
         load::count(call);
-        let outer = stopwatch::enter(origin);
+        let outer = stopwatch::enter(
+            origin,
+            matches!(call, Call::Ready(_) | Call::RunAgain(_) | Call::EndOfPhase(_)),
+        );
         note(|| Event::CallBegan(call, origin));
         Self(outer)
     }
@@ -116,6 +122,6 @@ impl Drop for Frame {
     #[inline(always)]
     fn drop(&mut self) {
         note(|| Event::CallEnded);
-        stopwatch::leave(self.0);
+        replace_running(self.0);
     }
 }

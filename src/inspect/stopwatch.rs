@@ -49,27 +49,36 @@ pub(crate) fn replace_running(origin: Option<Origin>) -> Option<Origin> {
     RUNNING.replace(origin)
 }
 
-/// Returns the callback that this one runs inside, if any.
+/// Returns the callback that this one runs inside, if any. A `go_between` may do no more than
+/// pass events on to listeners. It joins their lap, unless it calls [`resume`] to ask for its own.
 #[inline(always)]
-pub(super) fn enter(origin: Origin) -> Option<Origin> {
-    if !is_timed(origin) || CALLS_LEFT.get() == 0 {
-        next_lap(Some(origin));
+pub(super) fn enter(origin: Origin, go_between: bool) -> Option<Origin> {
+    if CALLS_LEFT.get() == 0 || !(is_timed(origin) || go_between) {
+        next_lap(origin);
     }
     CALLS_LEFT.set(CALLS_LEFT.get() - 1);
     replace_running(Some(origin))
 }
 
-#[inline(always)]
-pub(super) fn leave(outer: Option<Origin>) {
-    RUNNING.set(outer);
-    if outer.is_some_and(|outer| !is_timed(outer)) {
-        next_lap(outer);
+/// Makes sure that it is the running callback that is being timed.
+#[inline]
+pub(crate) fn resume() {
+    if let Some(origin) = running().filter(|origin| !is_timed(origin)) {
+        next_lap(origin);
     }
+}
+
+/// The first lap will count from `now`.
+pub(super) fn start(now: Instant) {
+    LAP.set(Some((now, CALLS_PER_QUICK_LAP)));
 }
 
 /// Ends the lap, and returns the time.
 pub(super) fn stop() -> Instant {
-    next_lap(None)
+    let now = end_lap().0;
+    LAP.set(None);
+    CALLS_LEFT.set(0);
+    now
 }
 
 #[inline(always)]
@@ -78,22 +87,25 @@ fn is_timed(origin: Origin) -> bool {
 }
 
 #[inline(never)]
-fn next_lap(next: Option<Origin>) -> Instant {
-    let mut now = Instant::now();
-    let mut calls = CALLS_PER_QUICK_LAP;
-    if let (Some(origin), Some((began, allowed))) = (TIMED.replace(next), LAP.get()) {
-        let took = now - began;
-        if took >= QUICK_LAP {
-            calls = 1;
-        }
-        if took >= LIMIT.get() {
-            warn(origin, took, allowed - CALLS_LEFT.get());
-            now = Instant::now(); // The logger's time is nobody's fault.
-        }
-    }
-    LAP.set(Some((now, calls)));
+fn next_lap(origin: Origin) {
+    let (began, calls) = LAP.get().filter(|_| TIMED.get().is_none()).unwrap_or_else(end_lap);
+    TIMED.set(Some(origin));
+    LAP.set(Some((began, calls)));
     CALLS_LEFT.set(calls);
-    now
+}
+
+/// Returns the time, and how many calls the next lap may have.
+fn end_lap() -> (Instant, u32) {
+    let now = Instant::now();
+    let (Some(origin), Some((began, allowed))) = (TIMED.take(), LAP.get()) else {
+        return (now, CALLS_PER_QUICK_LAP);
+    };
+    let took = now - began;
+    if took >= LIMIT.get() {
+        warn(origin, took, allowed - CALLS_LEFT.get());
+        return (Instant::now(), 1); // The logger's time is nobody's fault.
+    }
+    (now, if took < QUICK_LAP { CALLS_PER_QUICK_LAP } else { 1 })
 }
 
 #[cold]

@@ -8,9 +8,12 @@ use super::{Event, Events, Source};
 use crate::Promise;
 use crate::task::promise::unreferenced_promise;
 
+/// How fast a buffer grows towards a known length. Each step may copy it, so they are few.
+const GROWTH: usize = 16;
+
 /// Resolves to the whole of `source`. Past `max_bytes` it calls `refuse` and resolves to an error.
 ///
-/// The buffer grows as bytes arrive, never by what the peer has only announced.
+/// The buffer grows in proportion to what has arrived, never by what the peer has only announced.
 #[track_caller]
 pub(crate) fn collect(
     source: &impl Source,
@@ -39,6 +42,11 @@ pub(crate) fn collect(
                 waiting.resolve(too_large())
             }
             Event::Data(data) => {
+                let needed = body.len() + data.len();
+                if let Some(length) = announced.filter(|_| needed > body.capacity()) {
+                    let room = (length as usize).clamp(needed, needed.saturating_mul(GROWTH));
+                    body.reserve_exact(room - body.len());
+                }
                 body.extend_from_slice(data);
                 resolver = Some(waiting);
             }

@@ -56,6 +56,7 @@ impl Stream {
             };
             Rc::new(Self { state: RefCell::new(state), listeners: Listeners::default() })
         });
+        watcher.set_go_between();
         Socket(watcher)
     }
 

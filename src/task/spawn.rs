@@ -24,7 +24,11 @@ use crate::{Watch, Watcher};
 /// Enough for a turn's worth of requests, and about a millisecond of tasks that wake each other.
 const POLLS_PER_TURN: u32 = 4096;
 
+/// Most tasks are short, and making one costs more than running it, so this many are kept.
+const SPARE_TASKS: usize = 256;
+
 thread_local! {
+    static SPARE: RefCell<Vec<Watcher>> = const { RefCell::new(Vec::new()) };
     /// A turn's number, and how many polls it has queued.
     static BUDGET: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
 }
@@ -56,53 +60,53 @@ pub fn spawn_cancellable<T: 'static>(
     future: impl Future<Output = T> + 'static,
 ) -> (Promise<T>, TaskHandle) {
     let (promise, resolver) = unreferenced_promise();
-    let watcher = spawn_at(caller(), async move { resolver.resolve(future.await) });
-    (promise, TaskHandle(watcher))
+    let task = spawn_at(caller(), async move { resolver.resolve(future.await) });
+    (promise, task)
 }
 
 /// A handle to a task. Dropping it does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TaskHandle(Watcher);
+pub struct TaskHandle {
+    watcher: Watcher,
+    run: u64,
+}
 
 impl TaskHandle {
     /// Polls the task no more, and drops it by the end of the turn. Its promise is abandoned.
     pub fn cancel(&self) {
-        self.0.get::<Task>().inspect(|task| task.cancelled.set(true));
-        self.0.close();
+        if let Some(task) = self.watcher.get::<Task>().filter(|task| task.runs.get() == self.run) {
+            task.cancelled.set(true);
+            self.watcher.close();
+        }
     }
 }
 
 /// Starts a task whose result nobody wants. A panic in it is blamed on `origin`.
 #[track_caller]
-pub(crate) fn spawn_at(origin: Origin, future: impl Future<Output = ()> + 'static) -> Watcher {
-    let task = Rc::new(Task {
-        work: RefCell::new(None),
-        stage: Cell::new(Stage::Waiting),
-        cancelled: Cell::new(false),
-        origin,
-    });
-    let watcher = Watcher::new(Rc::clone(&task)).unref();
-    let inbox = inbox::current();
-    let waker = Waker::from(Arc::new(TaskWaker { task: watcher.0, inbox, origin }));
-    watcher.set_origin(origin);
-    task.work.replace(Some(Work { future: Box::pin(future), waker, _close: CloseOnDrop(watcher) }));
-    task.wake(watcher);
-    watcher
+pub(crate) fn spawn_at(origin: Origin, future: impl Future<Output = ()> + 'static) -> TaskHandle {
+    let task = Task::spare(origin).unwrap_or_else(|| Task::new(origin));
+    let handle = TaskHandle { watcher: task.watcher, run: task.runs.get() };
+    task.work.replace(Some(Work { future: Box::pin(future), close: CloseOnDrop(task.watcher) }));
+    task.wake();
+    handle
 }
 
 struct Task {
-    /// `None` during a poll, and for good once the task has ended.
+    watcher: Watcher,
+    waker: Waker,
+    /// `None` during a poll, and once the future has ended.
     work: RefCell<Option<Work>>,
     stage: Cell<Stage>,
+    /// How many futures it has finished, so that an earlier one's handle cannot cancel this one.
+    runs: Cell<u64>,
     cancelled: Cell<bool>,
     origin: Origin,
 }
 
 struct Work {
     future: Pin<Box<dyn Future<Output = ()>>>,
-    waker: Waker,
-    /// Ends the watcher however the future ends, by a panic too.
-    _close: CloseOnDrop,
+    /// Ends the watcher if the future is abandoned or panics.
+    close: CloseOnDrop,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,24 +117,76 @@ enum Stage {
 }
 
 impl Task {
-    fn wake(self: Rc<Self>, watcher: Watcher) {
+    #[track_caller]
+    fn new(origin: Origin) -> Rc<Self> {
+        let inbox = inbox::current();
+        let watcher = Watcher::new_with(|watcher| {
+            Rc::new(Self {
+                watcher,
+                waker: Waker::from(Arc::new(TaskWaker { task: watcher.0, inbox, origin })),
+                work: RefCell::new(None),
+                stage: Cell::new(Stage::Waiting),
+                runs: Cell::new(0),
+                cancelled: Cell::new(false),
+                origin,
+            })
+        });
+        watcher.unref().set_origin(origin);
+        watcher.get().expect("it has only just been made")
+    }
+
+    /// A finished task from the same line. Its old wakers can cause a needless poll, which is allowed.
+    fn spare(origin: Origin) -> Option<Rc<Self>> {
+        let watcher = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok()??;
+        let is_fit = |task: &Rc<Self>| {
+            std::ptr::eq(task.origin, origin) && task.stage.get() == Stage::Waiting
+        };
+        let task = watcher.get::<Self>().filter(is_fit);
+        if task.is_some() {
+            watcher.set_listed(true)
+        } else {
+            watcher.close()
+        }
+        task
+    }
+
+    fn retire(&self, close: CloseOnDrop) {
+        self.runs.update(|runs| runs + 1);
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            if spare.len() < SPARE_TASKS && !self.cancelled.get() {
+                spare.push(self.watcher.unlist());
+                std::mem::forget(close);
+            }
+        });
+    }
+
+    fn wake(self: Rc<Self>) {
         match self.stage.replace(Stage::Queued) {
             Stage::Queued => {}
             Stage::Waiting if take_from_budget() => {
                 try_queue_microtask(self.origin, move || self.poll());
             }
-            Stage::Waiting | Stage::Polling => watcher.run_again(),
+            Stage::Waiting | Stage::Polling => self.watcher.run_again(),
         }
     }
 
     fn poll(&self) {
-        let Some(mut work) = self.work.take().filter(|_| !self.cancelled.get()) else { return };
+        let Some(mut work) = self.work.take().filter(|_| !self.cancelled.get()) else {
+            return self.stage.set(Stage::Waiting);
+        };
         self.stage.set(Stage::Polling);
-        if poll_unless_abandoned(work.future.as_mut(), &work.waker) == Some(Poll::Pending) {
-            self.work.replace(Some(work));
-            if self.stage.get() == Stage::Polling {
-                self.stage.set(Stage::Waiting);
+        let poll = poll_unless_abandoned(work.future.as_mut(), &self.waker);
+        if self.stage.get() == Stage::Polling {
+            self.stage.set(Stage::Waiting);
+        }
+        match poll {
+            Some(Poll::Pending) => _ = self.work.replace(Some(work)),
+            Some(Poll::Ready(())) => {
+                drop(work.future);
+                self.retire(work.close);
             }
+            None => {}
         }
     }
 }
@@ -170,9 +226,8 @@ impl Wake for TaskWaker {
     fn wake_by_ref(self: &Arc<Self>) {
         let key = self.task;
         let wake = move || {
-            let watcher = Watcher(key, PhantomData);
-            if let Some(task) = watcher.get::<Task>() {
-                task.wake(watcher);
+            if let Some(task) = Watcher(key, PhantomData).get::<Task>() {
+                task.wake();
             }
         };
         if self.inbox.is_this_threads() {

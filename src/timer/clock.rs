@@ -41,9 +41,17 @@ impl Clock {
     #[inline]
     pub fn read(&mut self) -> Nanos {
         if !self.is_virtual() {
-            self.latest = START + nanos(self.origin.elapsed());
+            self.set(Instant::now());
         }
         self.latest
+    }
+
+    /// [`read`](Self::read), for a caller that has only just looked at the real time.
+    #[inline]
+    pub fn set(&mut self, now: Instant) {
+        if !self.is_virtual() {
+            self.latest = START + nanos(now - self.origin);
+        }
     }
 
     /// What [`read`](Self::read) last gave, which is no older than the last poll.

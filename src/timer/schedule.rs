@@ -192,11 +192,11 @@ impl Timers {
         None
     }
 
-    /// How long the loop may sleep before it must look at the timers again.
-    pub fn time_until_next(&mut self) -> Option<Duration> {
+    /// How long after the clock was last read the loop must look at the timers again.
+    pub fn time_until_next(&self) -> Option<Duration> {
         let mut wait = match self.wheel.next_deadline() {
             NEVER => NEVER,
-            deadline => deadline.saturating_sub(self.clock.read()),
+            deadline => deadline.saturating_sub(self.clock.latest()),
         };
         if let Some((date, _)) = self.dates.first().filter(|(date, _)| *date != NEVER) {
             wait = wait.min(date.saturating_sub(since_1970(self.clock.date())));
@@ -207,7 +207,7 @@ impl Timers {
         (wait != NEVER).then(|| Duration::from_nanos(wait))
     }
 
-    pub fn can_skip_ahead(&mut self) -> bool {
+    pub fn can_skip_ahead(&self) -> bool {
         self.clock.is_virtual() && self.time_until_next().is_some()
     }
 
