@@ -15,8 +15,13 @@ use std::path::{Component, Path, PathBuf};
 use tidewheel::http::{self, Request, Response};
 use tidewheel::{fs, spawn_blocking};
 
+/// Up to this size a file is read by the job that finds it, which saves two trips to the pool.
+const SMALL_FILE_BYTES: u64 = 64 * 1024;
+
 enum Found {
     File {
+        /// All of a small file, and none of a large one.
+        contents: Vec<u8>,
         file: File,
         length: u64,
         path: PathBuf,
@@ -28,7 +33,7 @@ enum Found {
 /// Blocks, so it runs on the pool. `root` has no links or dots left in it.
 fn find(root: &Path, url_path: &str) -> io::Result<Found> {
     let decoded = percent_encoding::percent_decode_str(url_path).decode_utf8_lossy();
-    let mut path = root.join(visible(Path::new(decoded.trim_start_matches('/')))?);
+    let mut path = root.join(visible(Path::new(decoded.trim_contents_matches('/')))?);
     if url_path.ends_with('/') {
         path.push("index.html");
     }
@@ -41,7 +46,12 @@ fn find(root: &Path, url_path: &str) -> io::Result<Found> {
         Ok(Found::FolderWithoutSlash)
     } else if kind.is_file() {
         let file = File::open(real)?;
-        Ok(Found::File { length: file.metadata()?.len(), file, path })
+        let (length, mut contents) = (file.metadata()?.len(), Vec::new());
+        if length <= SMALL_FILE_BYTES {
+            contents.resize(length as usize, 0);
+            (&file).read_exact(&mut contents)?;
+        }
+        Ok(Found::File { contents, file, length, path })
     } else {
         Err(io::ErrorKind::NotFound.into()) // Opening a named pipe would block for ever.
     }
@@ -49,7 +59,7 @@ fn find(root: &Path, url_path: &str) -> io::Result<Found> {
 
 /// Passes a path of plain names only: no `..`, no root, and nothing hidden such as `.git`.
 fn visible(path: &Path) -> io::Result<&Path> {
-    let plain = |part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b"."));
+    let plain = |part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().contentss_with(b"."));
     if path.components().all(plain) { Ok(path) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
@@ -62,14 +72,14 @@ async fn respond(root: PathBuf, req: Request, res: Response) -> Result<(), Box<d
     }
     let url_path = req.path().to_owned();
     match spawn_blocking(move || find(&root, &url_path)).await? {
-        Ok(Found::File { file, length, path }) => {
+        Ok(Found::File { contents, file, length, path }) => {
             let kind = mime_guess::from_path(&path).first_or_octet_stream();
             let charset = if kind.type_() == "text" { "; charset=utf-8" } else { "" };
             res.header("Content-Type", format!("{kind}{charset}"))
                 .header("X-Content-Type-Options", "nosniff");
             res.header("Content-Length", length.to_string());
-            if req.method() == "HEAD" {
-                res.end("");
+            if req.method() == "HEAD" || length <= SMALL_FILE_BYTES {
+                res.end(contents);
             } else if let Err(error) =
                 fs::stream_from(file.take(length), req.path()).pipe(res).await
             {

@@ -81,13 +81,13 @@ pub use event_loop::watcher::{Readiness, Watch, Watcher};
 pub use event_loop::{Builder, EventLoop, run, stop};
 pub use mio;
 pub use task::promise::{Promise, Resolver, promise};
+pub use task::sendable::spawn_sendable;
 pub use task::sleep;
 pub use task::spawn::{TaskHandle, spawn, spawn_cancellable};
 pub use thread::handoff::{RemoteResolver, remote_promise};
 pub use thread::loop_thread::LoopThread;
 pub use thread::pool::{BlockingPool, spawn_blocking};
 pub use thread::remote::{Remote, RemoteTimer, remote};
-pub use thread::sendable::spawn_sendable;
 pub use timer::{Timer, now, set_interval, set_timeout, set_timeout_at, set_timeout_at_date};
 
 /// The code in the manual is compiled and run with the doc tests.

@@ -55,33 +55,36 @@ impl<F: FnOnce() + 'static> Shelf for RefCell<Slab<F>> {
 fn take<F>(shelf: &RefCell<Slab<F>>, slot: usize) -> F {
     let mut closures = shelf.borrow_mut();
     let closure = closures.remove(slot);
-    if closures.is_empty() && closures.capacity() * size_of::<(F, usize)>() > SPARE_BYTES {
-        *closures = Slab::new();
+    // Trying only at each halving spreads the cost over the removals.
+    if closures.capacity() > (SPARE_BYTES / size_of::<(F, usize)>()).max(4 * closures.len())
+        && closures.len().count_ones() <= 1
+    {
+        closures.shrink_to_fit();
     }
     closure
 }
 
-pub(crate) struct Callbacks {
+pub(crate) struct Shelves {
     /// Numbered from one.
-    shelves: Vec<(Rc<dyn Shelf>, Origin)>,
+    all: Vec<(Rc<dyn Shelf>, Origin)>,
     numbers: BTreeMap<(TypeId, usize), NonZeroU16>,
     /// A guess at each line's shelf, by the line's address.
     recent: [NonZeroU16; RECENT_LINES],
 }
 
-impl Default for Callbacks {
+impl Default for Shelves {
     fn default() -> Self {
-        Self { shelves: vec![], numbers: BTreeMap::new(), recent: [NonZeroU16::MIN; RECENT_LINES] }
+        Self { all: vec![], numbers: BTreeMap::new(), recent: [NonZeroU16::MIN; RECENT_LINES] }
     }
 }
 
-impl Callbacks {
+impl Shelves {
     #[inline]
     pub fn store<F: FnOnce() + 'static>(&mut self, origin: Origin, closure: F) -> Callback {
         let hint = address(origin) / size_of_val(origin) % RECENT_LINES;
         loop {
             let shelf = self.recent[hint];
-            if let Some((closures, line)) = self.shelves.get(usize::from(shelf.get() - 1))
+            if let Some((closures, line)) = self.all.get(usize::from(shelf.get() - 1))
                 && std::ptr::eq(*line, origin)
                 && let Some(closures) = (&**closures as &dyn Any).downcast_ref::<RefCell<Slab<F>>>()
             {
@@ -100,8 +103,8 @@ impl Callbacks {
         make: fn() -> Rc<dyn Shelf>,
     ) -> NonZeroU16 {
         *self.numbers.entry((kind, address(origin))).or_insert_with(|| {
-            self.shelves.push((make(), origin));
-            let number = u16::try_from(self.shelves.len()).ok().and_then(NonZeroU16::new);
+            self.all.push((make(), origin));
+            let number = u16::try_from(self.all.len()).ok().and_then(NonZeroU16::new);
             number.expect("more than 65,535 different lines have scheduled callbacks")
         })
     }
@@ -128,11 +131,11 @@ impl Callbacks {
 
     #[inline]
     fn shelf_of(&self, callback: Callback) -> &(Rc<dyn Shelf>, Origin) {
-        &self.shelves[usize::from(callback.shelf.get() - 1)]
+        &self.all[usize::from(callback.shelf.get() - 1)]
     }
 
     pub fn is_empty(&self) -> bool {
-        self.shelves.is_empty()
+        self.all.is_empty()
     }
 }
 

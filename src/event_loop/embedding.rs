@@ -19,6 +19,7 @@ impl AsRawFd for EventLoop {
 impl EventLoop {
     /// How long an outer loop may sleep. When that time has passed, or this loop's descriptor is
     /// readable, it calls `turn(Some(Duration::ZERO))`, and then asks again. `None` is no limit.
+    /// Once `turn` has returned false it polls no more, so stop watching until there is new work.
     pub fn next_timeout(&self) -> Option<Duration> {
         if self.has_work_ready() {
             return Some(Duration::ZERO);

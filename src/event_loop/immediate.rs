@@ -22,7 +22,7 @@ pub fn set_immediate(callback: impl FnOnce() + 'static) -> Immediate {
         let immediates = &mut state.immediates;
         let number = immediates.first_number + immediates.queue.len() as u64;
         probe::note(|| Event::Queued(Call::Immediate(number), origin));
-        let callback = Some(state.callbacks.store(origin, callback));
+        let callback = Some(state.shelves.store(origin, callback));
         immediates.queue.push_back(Entry { callback, referenced: true });
         immediates.referenced += 1;
         Immediate { queue: immediates.identity, number, _thread: PhantomData }
@@ -42,7 +42,7 @@ impl Immediate {
     pub fn cancel(&self) {
         if let Some(callback) = self.with_entry(Entry::finish).flatten() {
             probe::note(|| Event::Cancelled(Call::Immediate(self.number)));
-            with_loop_or_panic(|state| state.callbacks.claim(callback)).discard();
+            with_loop_or_panic(|state| state.shelves.claim(callback)).discard();
         }
     }
 
@@ -112,7 +112,7 @@ impl Immediates {
 pub(super) fn run_queued() {
     let batch = with_loop_or_panic(|state| state.immediates.queue.len());
     let pop = |state: &mut State| {
-        state.immediates.pop().map(|(number, callback)| (number, state.callbacks.claim(callback)))
+        state.immediates.pop().map(|(number, callback)| (number, state.shelves.claim(callback)))
     };
     for _ in 0..batch {
         if let Some((number, callback)) = with_loop_or_panic(pop) {

@@ -78,7 +78,7 @@ impl Inbox {
     }
 
     /// Refuses jobs from now on, unless one has just arrived.
-    pub(super) fn close_if_empty(&self) -> bool {
+    pub fn close_if_empty(&self) -> bool {
         let mut queue = lock(&self.queue);
         queue.closed |= queue.jobs.is_empty();
         queue.jobs.is_empty()

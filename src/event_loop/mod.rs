@@ -4,8 +4,6 @@
 //! argument. Read [`turn`] next: it is the whole loop in one short function.
 
 pub(crate) mod callback;
-#[cfg(feature = "net")]
-pub(crate) mod callback_list;
 #[cfg(unix)]
 mod embedding;
 pub(crate) mod hooks;
@@ -24,6 +22,7 @@ pub(crate) mod watcher;
 
 use std::io;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use crate::inspect::probe::{self, Event, Frame};
@@ -129,10 +128,7 @@ impl EventLoop {
     /// do, which is false once nothing keeps the loop alive, and for the turn that [`stop`] ends.
     #[track_caller]
     pub fn turn(&self, max_wait: Option<Duration>) -> io::Result<bool> {
-        let step = self.step(max_wait)?;
-        // The caller may be another loop, which now goes to sleep on this one's descriptor.
-        with_loop_or_panic(|state| state.mail.ask_to_be_woken())?;
-        Ok(step == Step::Alive)
+        Ok(self.step(max_wait)? == Step::Alive)
     }
 
     /// Moves the virtual clock forward. The timers that this makes due run in the next turn.
@@ -182,9 +178,7 @@ impl EventLoop {
     /// Runs for the last time. A job that another thread posts just as the loop runs dry is
     /// either run or refused, never accepted and then dropped.
     pub(crate) fn run_to_the_end(self) -> io::Result<()> {
-        while self.step_while_alive()? == Step::Done
-            && !with_loop_or_panic(|state| state.mail.inbox.close_if_empty())
-        {}
+        while self.step_while_alive()? == Step::Done && !inbox::current().close_if_empty() {}
         scope::report_panics()
     }
 }
@@ -201,11 +195,15 @@ impl Drop for EventLoop {
     fn drop(&mut self) {
         // A callback's `Drop` may use the loop, even to add callbacks, so the loop stays current
         // until a round finds nothing more to drop.
+        let mut panic = None;
         while let Some(contents) = with_loop(State::take_contents).flatten() {
-            drop(contents);
+            panic = panic.or(catch_unwind(AssertUnwindSafe(|| drop(contents))).err());
         }
         probe::note(|| Event::LoopEnded);
         state::uninstall();
+        if let Some(panic) = panic.filter(|_| !std::thread::panicking()) {
+            resume_unwind(panic);
+        }
     }
 }
 

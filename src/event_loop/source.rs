@@ -36,9 +36,15 @@ pub fn watch<S: Source + 'static>(
     interest: mio::Interest,
     callback: impl FnMut(&mut S, Readiness, Watcher) + 'static,
 ) -> io::Result<Watcher> {
-    let watched = Rc::new(RefCell::new(Watched { source, callback, last: Readiness::default() }));
+    let watched = Rc::new(RefCell::new(Watched {
+        source,
+        callback,
+        last: Readiness::default(),
+        registered: false,
+    }));
     let watcher = Watcher::new(Rc::clone(&watched));
     let registered = watcher.register(&mut watched.borrow_mut().source, interest);
+    watched.borrow_mut().registered = registered.is_ok();
     registered.inspect_err(|_| watcher.close()).map(|()| watcher)
 }
 
@@ -46,6 +52,7 @@ struct Watched<S, F> {
     source: S,
     callback: F,
     last: Readiness,
+    registered: bool,
 }
 
 impl<S, F> Watch for RefCell<Watched<S, F>>
@@ -59,12 +66,14 @@ where
     }
 
     fn on_run_again(&self, watcher: Watcher) {
-        let Watched { source, callback, last } = &mut *self.borrow_mut();
+        let Watched { source, callback, last, .. } = &mut *self.borrow_mut();
         callback(source, *last, watcher);
     }
 
     fn on_close(&self, watcher: Watcher) {
-        // Fails only if the source was never registered, and then there is nothing to undo.
-        let _ = watcher.deregister(&mut self.borrow_mut().source);
+        // If it was refused, its descriptor may be another watcher's.
+        if let Watched { source, registered: true, .. } = &mut *self.borrow_mut() {
+            let _ = watcher.deregister(source); // It is dropped next, whatever happens.
+        }
     }
 }

@@ -10,7 +10,7 @@ use std::mem::{ManuallyDrop, take};
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::callback::Callbacks;
+use super::callback::Shelves;
 use super::hooks::Hooks;
 use super::immediate::Immediates;
 use super::inbox::Mail;
@@ -35,7 +35,7 @@ pub(crate) struct State {
     pub events: mio::Events,
     /// The last poll's events. Kept only to reuse its memory.
     pub ready: Vec<(Watcher, Readiness)>,
-    pub callbacks: Callbacks,
+    pub shelves: Shelves,
     pub timers: Timers,
     pub watchers: Watchers,
     pub ticks: Ticks,
@@ -56,7 +56,7 @@ impl State {
             poll: Rc::new(RefCell::new(poll)),
             events: mio::Events::with_capacity(EVENTS_PER_POLL),
             ready: Vec::new(),
-            callbacks: Callbacks::default(),
+            shelves: Shelves::default(),
             timers: Timers::new(clock),
             watchers: Watchers::default(),
             ticks: Ticks::default(),
@@ -79,12 +79,12 @@ impl State {
     /// Takes out all that holds user values, for the caller to drop. `None` if there is nothing.
     pub fn take_contents(&mut self) -> Option<impl Sized + use<>> {
         let jobs = self.mail.close();
-        let (watchers, callbacks) = (take(&mut self.watchers), take(&mut self.callbacks));
+        let (watchers, shelves) = (take(&mut self.watchers), take(&mut self.shelves));
         self.timers = Timers::new(self.timers.clock.clone());
         self.immediates = Immediates::new();
         self.ticks = Ticks::default();
-        (!(jobs.is_empty() && watchers.is_empty() && callbacks.is_empty()))
-            .then_some((jobs, watchers, callbacks))
+        (!(jobs.is_empty() && watchers.is_empty() && shelves.is_empty()))
+            .then_some((jobs, watchers, shelves))
     }
 }
 
@@ -154,6 +154,11 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         probe::work_ended();
-        with_loop(|state| state.running = false);
+        with_loop(|state| {
+            state.running = false;
+            // The caller may be another loop, which now sleeps on this one's descriptor. If this
+            // fails, a job has already arrived, and `next_timeout` says so.
+            let _ = state.mail.ask_to_be_woken();
+        });
     }
 }

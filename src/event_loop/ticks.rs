@@ -42,7 +42,7 @@ pub(crate) fn try_queue_microtask(origin: Origin, callback: impl FnOnce() + 'sta
 fn push(state: &mut State, call: Call, origin: Origin, callback: impl FnOnce() + 'static) {
     probe::note(|| Event::Queued(call, origin));
     MAY_HAVE_WORK.set(true);
-    state.ticks.queue(call).push_back(state.callbacks.store(origin, callback));
+    state.ticks.queue(call).push_back(state.shelves.store(origin, callback));
 }
 
 #[derive(Default)]
@@ -87,7 +87,7 @@ fn drain_both_queues() {
 
 #[inline(always)]
 fn drain_queue(call: Call) {
-    let pop = |state: &mut State| Some(state.callbacks.claim(state.ticks.queue(call).pop_front()?));
+    let pop = |state: &mut State| Some(state.shelves.claim(state.ticks.queue(call).pop_front()?));
     while let Some(callback) = with_loop_or_panic(pop) {
         contain(call, callback.origin, || callback.run());
     }

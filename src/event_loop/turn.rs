@@ -87,10 +87,11 @@ fn poll(max_wait: Option<Duration>) -> io::Result<()> {
     let before = probe::work_ended();
     let mut ready = with_loop_or_panic(|state| {
         state.timers.clock.set(before);
-        wait_for_events(state, max_wait)?;
+        let sleep = sleep_time(state, max_wait);
+        wait_for_events(state, sleep, max_wait)?;
         let after = Instant::now();
         state.timers.clock.set(after);
-        probe::poll_returned(after);
+        probe::poll_returned(after, sleep != Some(Duration::ZERO));
 
         let mut ready = take(&mut state.ready);
         for event in &state.events {
@@ -106,8 +107,11 @@ fn poll(max_wait: Option<Duration>) -> io::Result<()> {
     Ok(())
 }
 
-fn wait_for_events(state: &mut State, max_wait: Option<Duration>) -> io::Result<()> {
-    let sleep = sleep_time(state, max_wait);
+fn wait_for_events(
+    state: &mut State,
+    sleep: Option<Duration>,
+    max_wait: Option<Duration>,
+) -> io::Result<()> {
     if sleep == Some(Duration::ZERO) {
         return ask_the_kernel(state, sleep);
     }

@@ -109,7 +109,9 @@ impl Watcher {
             state.watchers.referenced += 1;
             Self(state.watchers.table.insert(entry), PhantomData)
         });
+        let if_make_panics = CloseOnDrop(watcher);
         let object = make(watcher);
+        std::mem::forget(if_make_panics);
         probe::note(|| probe::Event::Opened(watcher.0, &*object));
         with_loop_or_panic(|state| state.watchers.table[watcher.0.slot()].object = object);
         watcher

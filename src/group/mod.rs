@@ -36,7 +36,8 @@ use worker::Worker;
 use crate::error::explain;
 use crate::net::acceptor::Acceptor;
 use crate::net::{self, CLOSE_TIMEOUT, CloseReport, ToAddress, tcp};
-use crate::{Promise, Watch, Watcher, spawn};
+use crate::stream::copy_error;
+use crate::{Promise, Resolver, Watch, Watcher, promise};
 
 /// How a group's connections reach its loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +78,7 @@ impl Serve for net::Server {
 ///
 /// # Errors
 ///
-/// If the address cannot be used, or if `build` fails or panics on any loop. Nothing is left running.
+/// If the address cannot be used, or if `build` fails, or panics on a worker. Nothing is left running.
 #[track_caller]
 pub fn listen<S: Serve>(
     address: impl ToAddress,
@@ -104,7 +105,8 @@ pub fn listen<S: Serve>(
         Layout::Single => {
             let server = build(0)?;
             server.net().listen_std(listener)?;
-            members.close_local = Some(Box::new(move |limit| server.close_within(limit)));
+            members.local = Some(server.net());
+            members.close_local = Some(Rc::new(move |limit| server.close_within(limit)));
         }
         Layout::Workers(count) => {
             for number in 0..count {
@@ -131,13 +133,16 @@ pub struct Group {
     local_addr: SocketAddr,
 }
 
-type CloseServer = Box<dyn FnOnce(Duration) -> Promise<CloseReport>>;
+type CloseServer = Rc<dyn Fn(Duration) -> Promise<CloseReport>>;
 
 #[derive(Default)]
 struct Members {
+    local: Option<net::Server>,
     close_local: Option<CloseServer>,
     boss: Option<Watcher>,
     workers: Vec<Worker>,
+    /// Those who wait for the close, once it has begun.
+    waiting: Vec<Resolver<io::Result<CloseReport>>>,
 }
 
 impl Watch for RefCell<Members> {
@@ -166,23 +171,47 @@ impl Group {
 
     /// [`close`](Self::close) with a deadline of your own.
     pub fn close_within(&self, limit: Duration) -> Promise<io::Result<CloseReport>> {
-        let Some(members) = self.members.get::<RefCell<Members>>().map(|members| members.take())
-        else {
+        let Some(shared) = self.members.get::<RefCell<Members>>() else {
             return Promise::resolved(Ok(CloseReport::default()));
         };
-        self.members.close();
-        members.boss.into_iter().for_each(Acceptor::stop);
-        let local = members.close_local.map(|close| close(limit).map(Ok));
-        let reports = Promise::all(
-            members.workers.into_iter().map(|worker| worker.close_within(limit)).chain(local),
-        );
-        spawn(async {
-            let cut = reports
-                .await
-                .into_iter()
-                .map(|report| report.map(|report| report.cut))
-                .sum::<io::Result<_>>()?;
-            Ok(CloseReport { cut })
-        })
+        let (mut members, (promise, resolver)) = (shared.borrow_mut(), promise());
+        members.boss.take().into_iter().for_each(Acceptor::stop);
+        let local = members.close_local.as_ref().map(|close| close(limit).map(Ok));
+        let reports = members.workers.iter_mut().map(|worker| worker.close_within(limit));
+        let reports = Promise::all(reports.chain(local));
+        members.waiting.push(resolver);
+        // A later call only brings the deadline forward, and shares the first one's report.
+        if members.waiting.len() == 1 {
+            let (group, shared) = (self.members, Rc::clone(&shared));
+            reports.then(move |reports| {
+                let cut: io::Result<usize> =
+                    reports.into_iter().map(|report| Ok(report?.cut)).sum();
+                for resolver in shared.take().waiting {
+                    resolver
+                        .resolve(cut.as_ref().map(|&cut| CloseReport { cut }).map_err(copy_error));
+                }
+                group.close();
+            });
+        }
+        promise
+    }
+
+    /// Lets the calling loop end while the workers serve, which stops them.
+    pub fn unref(&self) -> Self {
+        self.set_referenced(false)
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.set_referenced(true)
+    }
+
+    fn set_referenced(&self, referenced: bool) -> Self {
+        if let Some(members) = self.members.set_referenced(referenced).get::<RefCell<Members>>() {
+            let members = members.borrow();
+            members.boss.map(|boss| boss.set_referenced(referenced));
+            members.local.map(|server| server.set_referenced(referenced));
+        }
+        *self
     }
 }

@@ -1,8 +1,9 @@
 //! One serving loop on its own thread, as its group sees it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::net::TcpListener;
+use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -15,11 +16,15 @@ use crate::{LoopThread, Promise, Remote, now, remote_promise, set_timeout};
 thread_local! {
     /// On a worker's thread: its server, whose handles cannot travel in a job.
     static SERVER: Cell<Option<net::Server>> = const { Cell::new(None) };
-    static CLOSE_SERVER: Cell<Option<CloseServer>> = const { Cell::new(None) };
+    static CLOSE_SERVER: RefCell<Option<CloseServer>> = const { RefCell::new(None) };
 }
 
 /// Dropping it stops the loop, and waits for that.
-pub(super) struct Worker(Option<LoopThread>);
+pub(super) struct Worker {
+    /// `None` once it is being waited for.
+    thread: Option<LoopThread>,
+    remote: Remote,
+}
 
 impl Worker {
     pub fn start<S: Serve>(
@@ -27,11 +32,12 @@ impl Worker {
         build: Arc<impl Fn(usize) -> io::Result<S> + Send + Sync + 'static>,
         listener: Option<TcpListener>,
     ) -> io::Result<Self> {
-        let ((report, started), mut worker) = (mpsc::channel(), Self(Some(LoopThread::spawn()?)));
+        let ((report, started), thread) = (mpsc::channel(), LoopThread::spawn()?);
+        let mut worker = Self { remote: thread.remote().unref(), thread: Some(thread) };
         worker.remote().execute(move || {
             let built = build(number).and_then(|server| {
                 SERVER.set(Some(server.net()));
-                CLOSE_SERVER.set(Some(Box::new(move |limit| server.close_within(limit))));
+                CLOSE_SERVER.set(Some(Rc::new(move |limit| server.close_within(limit))));
                 listener.map_or(Ok(()), |listener| server.net().listen_std(listener).map(drop))
             });
             let _ = report.send(built); // The group is waiting for it.
@@ -45,28 +51,28 @@ impl Worker {
 
     /// It does not keep the worker alive.
     pub fn remote(&self) -> Remote {
-        self.0.as_ref().expect("a worker has its thread until it ends").remote().unref()
+        self.remote.clone()
     }
 
-    pub fn close_within(mut self, limit: Duration) -> Promise<io::Result<CloseReport>> {
+    pub fn close_within(&mut self, limit: Duration) -> Promise<io::Result<CloseReport>> {
         let (send_report, report) = mpsc::channel();
         // If it has ended already, joining it says why.
         let _ = self.remote().execute(move || {
-            let (Some(close), began) = (CLOSE_SERVER.take(), now()) else { return };
+            let (Some(close), began) = (CLOSE_SERVER.with_borrow(Clone::clone), now()) else {
+                return;
+            };
             close(limit).then(move |closed| {
                 let _ = send_report.send(closed);
                 set_timeout(limit.saturating_sub(now() - began), crate::stop).unref();
             });
         });
-        let ((promise, resolver), thread) = (remote_promise(), self.0.take());
-        // Not on the pool: the workers may need all of that to finish.
-        let join = move || {
-            resolver.resolve(
-                thread
-                    .map_or(Ok(()), LoopThread::join)
-                    .map(|()| report.try_recv().unwrap_or_default()),
-            )
+        let Some(thread) = self.thread.take() else {
+            return Promise::resolved(Ok(CloseReport::default()));
         };
+        let (promise, resolver) = remote_promise();
+        // Not on the pool: the workers may need all of that to finish.
+        let join =
+            move || resolver.resolve(thread.join().map(|()| report.try_recv().unwrap_or_default()));
         match std::thread::Builder::new().name("tidewheel-join".into()).spawn(join) {
             Ok(_) => promise,
             Err(error) => Promise::resolved(Err(explain("cannot wait for a worker", error))),
@@ -74,7 +80,7 @@ impl Worker {
     }
 
     fn stop(&mut self) -> io::Result<()> {
-        self.0.take().inspect(LoopThread::stop).map_or(Ok(()), LoopThread::join)
+        self.thread.take().inspect(LoopThread::stop).map_or(Ok(()), LoopThread::join)
     }
 }
 

@@ -5,6 +5,7 @@ use std::{fmt, io};
 
 use crate::event_loop::scope::report_panics;
 use crate::event_loop::state::with_loop_or_panic;
+use crate::event_loop::{Step, inbox};
 use crate::{EventLoop, Origin};
 
 /// A printed list shows this many handles of one kind from one line, and counts the rest.
@@ -34,7 +35,7 @@ pub fn handles() -> Handles {
     let handle = |kind, detail, origin, keeps_alive| Handle { kind, detail, origin, keeps_alive };
     let (mut all, watchers) = with_loop_or_panic(|state| {
         let mut all = Vec::new();
-        for timer in state.timers.list(&state.callbacks) {
+        for timer in state.timers.list(&state.shelves) {
             let detail = match (timer.period, timer.wait) {
                 (Some(period), _) => format!("every {period:?}, next in {:.1?}", timer.wait),
                 (None, Duration::ZERO) => "due now".into(),
@@ -46,7 +47,7 @@ pub fn handles() -> Handles {
             all.push(handle(
                 "immediate",
                 String::new(),
-                state.callbacks.origin(callback),
+                state.shelves.origin(callback),
                 referenced,
             ));
         }
@@ -108,7 +109,10 @@ impl fmt::Display for Handles {
 pub fn run_within(limit: Duration, main: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let event_loop = EventLoop::new()?;
     event_loop.enter(main)?;
-    event_loop.run_within(limit)
+    let deadline = (Instant::now(), limit);
+    // As in `run`, a job that was accepted at the last moment is not dropped.
+    while event_loop.run_until(deadline)? == Step::Done && !inbox::current().close_if_empty() {}
+    report_panics()
 }
 
 impl EventLoop {
@@ -119,16 +123,30 @@ impl EventLoop {
     /// As for `run`, or `TimedOut` with the list of open [`handles`].
     #[track_caller]
     pub fn run_within(&self, limit: Duration) -> io::Result<()> {
-        let began = Instant::now();
-        while self.turn(Some(limit.saturating_sub(began.elapsed())))? {
-            if began.elapsed() >= limit {
+        self.run_until((Instant::now(), limit))?;
+        report_panics()
+    }
+
+    #[track_caller]
+    fn run_until(&self, (began, limit): (Instant, Duration)) -> io::Result<Step> {
+        loop {
+            // The wait also bounds a virtual clock's jump, which takes no time. With a timer to jump
+            // to, the turn does not sleep.
+            let jump = with_loop_or_panic(|state| {
+                state
+                    .timers
+                    .time_until_next()
+                    .filter(|jump| state.timers.clock.is_virtual() && !jump.is_zero())
+            });
+            let step = self.step(Some(jump.unwrap_or(limit.saturating_sub(began.elapsed()))))?;
+            if step != Step::Alive {
+                return Ok(step);
+            } else if began.elapsed() >= limit {
                 report_panics()?; // A panic is the likelier cause of what was left open.
-                let open = handles();
-                let message = format!("the loop has not finished in {limit:?}; {open}");
+                let message = format!("the loop has not finished in {limit:?}; {}", handles());
                 return Err(io::Error::new(io::ErrorKind::TimedOut, Unfinished(message)));
             }
         }
-        report_panics()
     }
 }
 

@@ -199,9 +199,10 @@ pub(super) fn work_ended(now: Instant) {
     TIMES.with_borrow_mut(|times| times.busy = times.split(now) + times.busy);
 }
 
-pub(super) fn poll_returned(now: Instant) {
+pub(super) fn poll_returned(now: Instant, was_idle: bool) {
     TIMES.with_borrow_mut(|times| {
-        times.idle = times.split(now) + times.idle;
+        let spent = times.split(now);
+        *if was_idle { &mut times.idle } else { &mut times.busy } += spent;
         times.lags[bucket_of(times.busy - times.busy_at_last_poll)] += 1;
         times.busy_at_last_poll = times.busy;
     });

@@ -90,8 +90,8 @@ pub(crate) fn work_ended() -> Instant {
 }
 
 #[inline]
-pub(crate) fn poll_returned(now: Instant) {
-    load::poll_returned(now);
+pub(crate) fn poll_returned(now: Instant, was_idle: bool) {
+    load::poll_returned(now, was_idle);
     stopwatch::start(now);
     note(|| Event::PollReturned);
 }

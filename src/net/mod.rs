@@ -19,6 +19,7 @@
 
 pub(crate) mod acceptor;
 mod address;
+pub(crate) mod callback_list;
 pub(crate) mod connect;
 mod dns;
 mod race;

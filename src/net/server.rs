@@ -13,9 +13,9 @@ use super::acceptor::{Acceptor, Admit, Incoming};
 use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
-use crate::event_loop::callback_list::CallbackList;
 use crate::event_loop::scope::{Origin, caller};
 use crate::event_loop::state::has_loop;
+use crate::net::callback_list::CallbackList;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
@@ -254,7 +254,7 @@ impl Server {
         self.configure(|state| state.handshake = Some(handshake))
     }
 
-    fn set_referenced(&self, referenced: bool) -> Self {
+    pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
         self.configure(|state| {
             state.referenced = referenced;
             for acceptor in &state.acceptors {

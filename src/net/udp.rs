@@ -11,7 +11,7 @@ use socket2::{Domain, SockRef, Type};
 
 use super::{Address, ToAddress, lookup};
 use crate::error::explain;
-use crate::event_loop::callback_list::CallbackList;
+use crate::net::callback_list::CallbackList;
 use crate::stream::read_buffer::ReadBuffer;
 use crate::{Promise, Readiness, Resolver, TimeSlice, Watch, Watcher, promise};
 

@@ -37,8 +37,10 @@ impl<M: 'static> Channel<M> {
     /// This one is dropped, and its handler hears no more.
     #[track_caller]
     pub fn switch<N: 'static>(&self, next: Pipeline<N>) -> Channel<N> {
-        let pushes_back = self.running().is_some_and(|running| running.pushes_back);
-        attach(next, self.detach(), pushes_back)
+        match self.running() {
+            Some(running) => attach(next, self.detach(), running.pushes_back),
+            None => Channel(self.0, PhantomData),
+        }
     }
 
     /// Like [`switch`](Self::switch), to no pipeline at all.

@@ -9,11 +9,11 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::{Channel, FrameDecoder, FrameEncoder, Handler, Pipeline};
-use crate::event_loop::scope::caller;
+use crate::event_loop::scope::{Call, caller, run_callback};
 use crate::event_loop::state::has_loop;
 use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener, Source};
-use crate::{Origin, TimeSlice, Timer, callback_scope, set_immediate, set_interval};
+use crate::{Origin, TimeSlice, Timer, set_immediate, set_interval};
 
 /// What a handler is told, besides messages.
 pub(super) enum Notice<'a> {
@@ -77,9 +77,9 @@ pub(super) struct Running<M> {
     middle: Box<dyn Middle<M>>,
     encoder: RefCell<Box<dyn FrameEncoder<M>>>,
     pub pushes_back: bool,
-    stage: Cell<Stage>,
+    life: Cell<Life>,
     paused: Cell<bool>,
-    /// A write has returned false since the current message came.
+    /// A write has returned false since the last drain.
     filled_queue: Cell<bool>,
     awaiting_drain: Cell<bool>,
     idle_timer: Cell<Option<Timer>>,
@@ -87,7 +87,7 @@ pub(super) struct Running<M> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum Life {
     New,
     Active,
     Closing,
@@ -107,7 +107,7 @@ pub(super) fn attach<M: 'static>(
         middle: pipeline.middle,
         encoder: RefCell::new(pipeline.encoder),
         pushes_back,
-        stage: Cell::new(Stage::New),
+        life: Cell::new(Life::New),
         paused: Cell::new(false),
         filled_queue: Cell::new(false),
         awaiting_drain: Cell::new(false),
@@ -121,8 +121,9 @@ pub(super) fn attach<M: 'static>(
     socket.set_allow_half_open(true);
     if let Some(limit) = pipeline.idle {
         let running_weakly = Rc::downgrade(&running);
-        let timer = set_interval(limit, move |_| {
-            _ = running_weakly.upgrade().map(Running::suspect_idleness)
+        let timer = set_interval(limit, move |timer| match running_weakly.upgrade() {
+            Some(running) => running.suspect_idleness(),
+            None => timer.cancel(),
         });
         running.idle_timer.set(Some(timer.unref()));
     }
@@ -146,13 +147,13 @@ impl<M: 'static> Running<M> {
             Err(error) => socket.abort(error),
             Ok(()) if encoder.is_finished() => self.close(),
             Ok(()) if has_room => return true,
-            Ok(()) => self.filled_queue.set(true),
+            Ok(()) => self.filled_queue.set(socket.is_writable()),
         }
         false
     }
 
     pub fn close(&self) {
-        if self.stage.replace(Stage::Closing) != Stage::Closing {
+        if self.life.replace(Life::Closing) != Life::Closing {
             self.idle_timer.take().inspect(Timer::cancel);
             // With no data listener, the socket discards the rest for a bounded time.
             self.channel.0.stop_listening_for::<Self>(Events::DATA | Events::END);
@@ -162,7 +163,7 @@ impl<M: 'static> Running<M> {
 
     pub fn detach(&self) {
         let socket = self.channel.0;
-        self.stage.set(Stage::Detached);
+        self.life.set(Life::Detached);
         self.idle_timer.take().inspect(Timer::cancel);
         socket.unshift(self.middle.take_buffered());
         socket.remove_listener::<Self>();
@@ -184,8 +185,8 @@ impl<M: 'static> Running<M> {
     }
 
     fn activate(&self) {
-        if self.stage.get() == Stage::New {
-            self.stage.set(Stage::Active);
+        if self.life.get() == Life::New {
+            self.life.set(Life::Active);
             self.tell(Notice::Active);
             // After a switch at the very last byte, the end has been announced to the old pipeline.
             if self.channel.0.has_ended() {
@@ -196,10 +197,9 @@ impl<M: 'static> Running<M> {
 
     fn read(&self, mut input: &[u8]) {
         let (mut slice, mut heard) = (TimeSlice::new(), false);
-        while self.stage.get() == Stage::Active && !self.is_held() {
-            self.filled_queue.set(false);
+        while self.life.get() == Life::Active && !self.is_held() {
             heard |= self.advance(Some(&mut input));
-            if self.filled_queue.get() && self.pushes_back && self.stage.get() == Stage::Active {
+            if self.filled_queue.get() && self.pushes_back && self.life.get() == Life::Active {
                 self.awaiting_drain.set(true);
                 self.adjust_flow();
             }
@@ -221,7 +221,7 @@ impl<M: 'static> Running<M> {
         self.in_scope(|| outcome = self.middle.advance(self.channel, input));
         outcome.unwrap_or_else(|error| {
             self.tell(Notice::Error(&error));
-            if self.stage.get() != Stage::Detached {
+            if self.life.get() != Life::Detached {
                 self.close();
             }
             false
@@ -239,7 +239,7 @@ impl<M: 'static> Running<M> {
     }
 
     fn tell_if_active(&self, notice: Notice<'_>) {
-        if self.stage.get() == Stage::Active {
+        if self.life.get() == Life::Active {
             self.tell(notice);
         }
     }
@@ -249,7 +249,7 @@ impl<M: 'static> Running<M> {
     }
 
     fn in_scope(&self, call: impl FnOnce()) {
-        if !callback_scope(self.origin, call) {
+        if !run_callback(Call::Listener("pipeline"), self.origin, call) {
             self.channel.0.abort(io::Error::other("a stage panicked"));
         }
     }
@@ -265,12 +265,13 @@ impl<M: 'static> Listener for Running<M> {
                 self.tell_if_active(Notice::Ended);
             }
             Event::Drain => {
+                self.filled_queue.set(false);
                 self.awaiting_drain.set(false);
                 self.adjust_flow();
                 self.tell_if_active(Notice::Drain);
             }
             Event::Close(error) => {
-                self.stage.set(Stage::Closing);
+                self.life.set(Life::Closing);
                 self.idle_timer.take().inspect(Timer::cancel);
                 error.inspect(|error| self.tell(Notice::Error(error)));
                 self.tell(Notice::Inactive);

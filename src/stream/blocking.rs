@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::pool::Pool;
 use super::read_buffer::ReadBuffer;
 use super::{Direction, Transport};
 use crate::error::explain;
@@ -20,6 +21,11 @@ const TRIP_BYTES: usize = 256 * 1024;
 /// Another program may have made a shared terminal or pipe non-blocking. It is not ours to change
 /// back, so the pool's thread tries again at this interval.
 const RETRY_DELAY: Duration = Duration::from_millis(10);
+
+thread_local! {
+    /// Clearing a new buffer would cost more than reading a small file.
+    static SPARE: RefCell<Pool<ReadBuffer>> = const { RefCell::new(Pool::new()) };
+}
 
 pub(crate) enum Device {
     Reader(Box<dyn Read + Send>),
@@ -53,8 +59,14 @@ impl Blocking {
     pub fn new(device: Device, name: String, pool: &BlockingPool) -> Self {
         let direction =
             if matches!(device, Device::Reader(_)) { Direction::In } else { Direction::Out };
-        let cargo =
-            Cargo { device, buffer: ReadBuffer::new(TRIP_BYTES), pending: 0..0, at_end: false };
+        let cargo = Cargo {
+            device,
+            buffer: SPARE
+                .with_borrow_mut(Pool::take)
+                .unwrap_or_else(|| ReadBuffer::new(TRIP_BYTES)),
+            pending: 0..0,
+            at_end: false,
+        };
         Self {
             pool: pool.clone(),
             name: name.into(),
@@ -142,6 +154,9 @@ impl Transport for Blocking {
         // Nobody waits for a read any more, but bytes that were accepted must still be written.
         if self.direction == Direction::In {
             self.trip.inspect(Watcher::close);
+        }
+        if let Some(Ok(cargo)) = self.dock.take() {
+            SPARE.with_borrow_mut(|spare| spare.give_back(cargo.buffer, TRIP_BYTES));
         }
     }
 

@@ -14,7 +14,12 @@ impl<T: 'static> Promise<T> {
     #[track_caller]
     pub fn map<U: 'static>(self, convert: impl FnOnce(T) -> U + 'static) -> Promise<U> {
         let (promise, resolver) = unreferenced_promise();
-        let part = self.subscribe(move |value| resolver.resolve(convert(value)));
+        let part = self.subscribe(move |value| {
+            // The promise may have been dropped while this callback was already queued.
+            if resolver.is_wanted() {
+                resolver.resolve(convert(value));
+            }
+        });
         promise.cancel_on_drop(move || part.cancel())
     }
 
@@ -26,7 +31,6 @@ impl<T: 'static> Promise<T> {
         let second_part = Rc::new(Cell::new(None));
         let started = Rc::clone(&second_part);
         let first_part = self.subscribe(move |value| {
-            // The promise may have been dropped while this callback was already queued.
             if resolver.is_wanted() {
                 started.set(Some(next(value).subscribe(move |value| resolver.resolve(value))));
             }

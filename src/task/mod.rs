@@ -1,12 +1,13 @@
 //! One-shot results, for callbacks and for `async` code alike.
 //!
 //! A [`Promise`](promise::Promise) carries a result to one observer. A task is a future that the
-//! loop polls, as a microtask, whenever it is woken. Neither needs anything from the loop that
-//! other crates cannot have: a microtask queue and a watcher.
+//! loop polls, as a microtask, whenever it is woken. The loop knows of neither: they are built
+//! from its microtask queue, a watcher and the inbox.
 
 mod block_on;
 mod combinators;
 pub(crate) mod promise;
+pub(crate) mod sendable;
 pub(crate) mod spawn;
 
 use std::time::Duration;

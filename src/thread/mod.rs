@@ -6,4 +6,3 @@ pub(crate) mod handoff;
 pub(crate) mod loop_thread;
 pub(crate) mod pool;
 pub(crate) mod remote;
-pub(crate) mod sendable;

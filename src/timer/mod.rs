@@ -91,7 +91,7 @@ impl Timer {
     #[inline]
     pub fn cancel(&self) {
         probe::note(|| Event::Cancelled(Call::Timer(self.0)));
-        let callback = with_loop(|state| Some(state.callbacks.claim(state.timers.remove(self.0)?)));
+        let callback = with_loop(|state| Some(state.shelves.claim(state.timers.remove(self.0)?)));
         if let Some(callback) = callback.flatten() {
             callback.discard();
         }
@@ -121,7 +121,7 @@ impl Timer {
 fn add(kind: Kind, time: Nanos, callback: impl FnOnce() + 'static) -> Timer {
     let origin = caller();
     let key = with_loop_or_panic(|state| {
-        state.timers.add(kind, time, origin, state.callbacks.store(origin, callback))
+        state.timers.add(kind, time, origin, state.shelves.store(origin, callback))
     });
     Timer(key, PhantomData)
 }
@@ -137,8 +137,8 @@ fn one_period(origin: Origin, mut callback: impl FnMut(Timer) + 'static) -> impl
 
 fn repeat(key: Key, origin: Origin, callback: impl FnMut(Timer) + 'static) {
     let unwanted = with_loop_or_panic(|state| {
-        let next = state.callbacks.store(origin, one_period(origin, callback));
-        Some(state.callbacks.claim(state.timers.repeat(key, origin, next)?))
+        let next = state.shelves.store(origin, one_period(origin, callback));
+        Some(state.shelves.claim(state.timers.repeat(key, origin, next)?))
     });
     if let Some(callback) = unwanted {
         callback.discard();
@@ -153,10 +153,10 @@ pub(crate) fn run_due() {
             // Timers that are due together lie far apart in memory.
             if count.is_multiple_of(PREFETCHED) {
                 state
-                    .callbacks
+                    .shelves
                     .prefetch(&state.timers.upcoming().take(PREFETCHED).collect::<Vec<_>>());
             }
-            state.timers.begin_next().map(|(key, callback)| (key, state.callbacks.claim(callback)))
+            state.timers.begin_next().map(|(key, callback)| (key, state.shelves.claim(callback)))
         });
         let Some((key, callback)) = next else { return };
         if !run_callback(Call::Timer(key), callback.origin, || callback.run()) {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use super::clock::{Clock, NEVER, Nanos, START, nanos};
 use super::wheel::Wheel;
-use crate::event_loop::callback::{Callback, Callbacks};
+use crate::event_loop::callback::{Callback, Shelves};
 use crate::event_loop::scope::Origin;
 use crate::event_loop::table::{Key, set_referenced};
 use crate::inspect::probe::{self, Event};
@@ -226,7 +226,7 @@ impl Timers {
     }
 
     /// The timers that the program has set.
-    pub fn list(&mut self, callbacks: &Callbacks) -> impl Iterator<Item = Listed> {
+    pub fn list(&mut self, shelves: &Shelves) -> impl Iterator<Item = Listed> {
         self.clock.read();
         let own = self.wheel.iter().filter(|(entry, _)| entry.kind != Kind::Limit);
         own.map(|(entry, deadline)| Listed {
@@ -234,7 +234,7 @@ impl Timers {
             wait: entry.wait(deadline, &self.clock),
             period: matches!(entry.kind, Kind::Interval | Kind::Ticking)
                 .then(|| Duration::from_nanos(entry.time)),
-            origin: callbacks.origin(entry.callback),
+            origin: shelves.origin(entry.callback),
             referenced: entry.referenced,
         })
     }

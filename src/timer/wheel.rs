@@ -34,7 +34,7 @@ const LEVELS: usize = (Nanos::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
 const LATECOMERS: usize = LEVELS * BUCKETS_PER_LEVEL;
 /// What a removed entry leaves in its bucket. Closing the gap would mean a visit to another entry.
 const GAP: u32 = u32::MAX;
-/// Room that an emptied list keeps, so that steady use allocates nothing and a burst is given back.
+/// Room that an emptied list keeps, so that setting and cancelling allocates nothing.
 const SPARE_ENTRIES: usize = 64;
 
 pub(super) struct Wheel<T> {

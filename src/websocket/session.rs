@@ -11,8 +11,8 @@ use super::frame_cursor::is_data_frame;
 use super::framer::Framer;
 use super::{CLOSE_TIMEOUT, Closed, HEARTBEAT, Message, WebSocket};
 use crate::TimeSlice;
-use crate::event_loop::callback_list::CallbackList;
 use crate::net::Socket;
+use crate::net::callback_list::CallbackList;
 use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
 use crate::timer::set_time_limit;
 

@@ -121,3 +121,31 @@ fn it_closes_as_a_whole() {
         event_loop.finish();
     }
 }
+
+#[test]
+fn a_second_close_brings_the_deadline_forward_and_waits_too() {
+    let (event_loop, (report, arrivals)) = (TestLoop::new(), mpsc::channel());
+    let group = group::listen("127.0.0.1:0", Layout::Workers(1), move |_| {
+        let report = report.clone();
+        Ok(net::create_server(move |_| report.send(()).unwrap()))
+    });
+    let group = group.unwrap();
+    let _stubborn = Peer::connect(&event_loop, Some(group.local_addr()));
+    event_loop.until(|| arrivals.try_recv().is_ok());
+    let (first, second) = (group.close_within(secs(3600)), group.close_within(ms(0)));
+    assert_eq!(event_loop.wait(second).unwrap().cut, 1);
+    assert_eq!(event_loop.wait(first).unwrap().cut, 1);
+    event_loop.finish();
+}
+
+#[test]
+fn an_unreferenced_group_does_not_hold_the_loop() {
+    for layout in [Layout::Single, Layout::Workers(1)] {
+        let event_loop = TestLoop::new();
+        let group = group::listen("127.0.0.1:0", layout, counting_server).unwrap();
+        group.unref();
+        assert!(!event_loop.step());
+        group.reref();
+        assert!(event_loop.step());
+    }
+}

@@ -95,3 +95,17 @@ fn a_dropped_loop_frees_exchanges_whose_listeners_hold_them() {
     drop(event_loop);
     assert_eq!(std::rc::Rc::strong_count(&witness), 1);
 }
+
+#[test]
+fn a_survivor_from_the_same_line_does_not_pin_a_burst_of_timers() {
+    let event_loop = TestLoop::new();
+    let grown = growth_from_now();
+    for n in 0..200_000_u64 {
+        tidewheel::set_timeout(secs(if n == 0 { 3600 } else { 1 }), move || {
+            _ = std::hint::black_box(n)
+        });
+    }
+    event_loop.pass(secs(1));
+    event_loop.turn(Some(secs(1))).unwrap();
+    assert!(grown() < 256 * 1024, "{}", grown());
+}

@@ -10,7 +10,7 @@ use tidewheel::{OnPanic, http, net};
 use crate::http::{GET, post_head};
 use crate::net::pair;
 use crate::support::allocator::growth_from_now;
-use crate::support::{MIB, Record, Slot, TestLoop, logged, secs, seeded};
+use crate::support::{MIB, Peer, Record, Slot, TestLoop, logged, secs, seeded};
 
 pub fn shouting() -> Pipeline<String> {
     pipeline::from_bytes(Lines::default())
@@ -243,4 +243,49 @@ proptest! {
         let bed = TestBed::new(frame_echo()).unwrap();
         prop_assert_eq!(wire.chunks(piece_length).flat_map(|piece| bed.feed(piece)).collect::<Vec<_>>(), wire);
     }
+}
+
+fn serve_lines(
+    event_loop: &TestLoop,
+    handle: impl Fn(Channel<Vec<u8>>, Vec<u8>) + Clone + 'static,
+) -> (net::Server, Peer<'_>) {
+    let server = pipeline::create_server(move || {
+        pipeline::from_bytes(Lines::default())
+            .handle_with(handle.clone())
+            .to_bytes(Lines::default())
+    });
+    (server, Peer::connect(event_loop, server.listen("127.0.0.1:0").unwrap().local_addr()))
+}
+
+#[test]
+fn replies_that_come_later_push_back_too() {
+    let event_loop = TestLoop::new();
+    let (server, peer) = serve_lines(&event_loop, |channel, line| {
+        tidewheel::set_immediate(move || _ = channel.write(line));
+    });
+    peer.flood(format!("{}\n", "x".repeat(4000)).as_bytes());
+    assert!(server.sockets()[0].queued_bytes() < MIB);
+}
+
+#[test]
+fn a_write_after_the_end_does_not_pause_the_connection_for_ever() {
+    let event_loop = TestLoop::new();
+    let (server, mut peer) = serve_lines(&event_loop, |channel, line| {
+        channel.socket().end();
+        channel.write(line);
+    });
+    peer.send("one\n").expect_close();
+    drop(peer);
+    event_loop.until(|| server.connections() == 0);
+}
+
+#[test]
+fn a_channel_that_has_switched_cannot_switch_again() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (socket, mut peer) = pair(&event_loop);
+    let old = shouting().attach(socket);
+    old.switch(frame_echo());
+    old.switch(recording(&record));
+    assert_eq!(peer.send(b"\0\0\0\x01\n").take(5), b"\0\0\0\x01\n");
+    assert_eq!(record.len(), 0);
 }

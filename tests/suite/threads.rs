@@ -171,3 +171,20 @@ fn a_pool_starts_lazily_keeps_its_bound_and_retires_idle_threads() {
     assert_eq!(results.take(), [0, 1, 2, 3, 4, 5, 6, 7]);
     assert_eq!(event_loop.wait(pool.spawn(|| "again")).unwrap(), "again");
 }
+
+#[test]
+fn jobs_of_several_kinds_keep_their_order_through_bursts_panics_and_turns() {
+    let event_loop = TestLoop::with(tidewheel::OnPanic::Contain);
+    let (remote, (note, noted)) = (event_loop.remote(), std::sync::mpsc::channel());
+    for n in 0..20_000 {
+        let note = note.clone();
+        match n % 5000 {
+            7 => remote.execute(move || note.send(n).unwrap()),
+            _ => remote.execute(move || assert!(note.send(n).is_ok() && n != 100)),
+        }
+        .unwrap();
+    }
+    drop(remote);
+    assert!(event_loop.run().unwrap_err().to_string().starts_with("1 panic"));
+    assert!(noted.try_iter().eq(0..20_000));
+}

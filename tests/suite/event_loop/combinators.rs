@@ -54,3 +54,12 @@ fn a_cancelled_task_is_dropped_with_what_it_awaits() {
     event_loop.run().unwrap();
     assert_eq!((record.all(), now()), (vec!["dropped".to_owned()], start));
 }
+
+#[test]
+fn a_map_that_nobody_observes_does_not_run() {
+    let (event_loop, record) = (TestLoop::new(), crate::support::Record::default());
+    let note = record.note("ran");
+    drop(Promise::resolved(()).map(move |()| note()));
+    event_loop.settle();
+    assert_eq!(record.len(), 0);
+}

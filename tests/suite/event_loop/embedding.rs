@@ -32,3 +32,15 @@ fn another_loop_can_drive_this_one() {
     assert_eq!(record.all(), ["timer", "thread", "socket"]);
     assert!(turns < 50, "it spins: {turns} turns");
 }
+
+#[test]
+#[allow(unsafe_code, reason = "std has no poll(2)")]
+fn a_job_makes_the_descriptor_readable_however_the_loop_was_last_driven() {
+    let event_loop = EventLoop::new().unwrap();
+    let remote = event_loop.remote();
+    event_loop.block_on(spawn_blocking(|| std::thread::sleep(ms(1)))).unwrap().unwrap();
+    remote.execute(|| {}).unwrap();
+    let mut watched = libc::pollfd { fd: event_loop.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: it is given one valid entry.
+    assert_eq!(unsafe { libc::poll(&mut watched, 1, 0) }, 1);
+}

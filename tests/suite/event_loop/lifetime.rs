@@ -214,3 +214,12 @@ fn a_signal_that_interrupts_the_poll_does_not_end_the_loop_or_hurry_a_timer() {
     sender.join().unwrap();
     assert!(SIGNALS.load(Ordering::Relaxed) > 0);
 }
+
+#[test]
+fn a_panic_while_the_loop_is_dropped_leaves_the_thread_free_for_another() {
+    let event_loop = tidewheel::EventLoop::new().unwrap();
+    let bomb = crate::support::OnDrop(|| panic!("in a drop"));
+    tidewheel::set_immediate(move || drop(bomb));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(event_loop))).is_err());
+    tidewheel::EventLoop::new().unwrap();
+}

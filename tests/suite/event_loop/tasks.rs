@@ -134,3 +134,29 @@ fn block_on_says_why_a_future_cannot_finish() {
     set_timeout(ms(1), tidewheel::stop);
     assert!(event_loop.block_on(sleep(secs(1))).unwrap_err().to_string().contains("stopped"));
 }
+
+#[test]
+fn the_handle_and_the_waker_of_a_finished_task_do_nothing_to_the_next() {
+    let (event_loop, waker) = (TestLoop::new(), crate::support::Slot::new());
+    let start = |wait| {
+        let keep = waker.filler();
+        tidewheel::spawn_cancellable(async move {
+            keep(
+                std::future::poll_fn(|context| std::task::Poll::Ready(context.waker().clone()))
+                    .await,
+            );
+            tidewheel::sleep(wait).await;
+        })
+    };
+    let (first, old_handle) = start(ms(0));
+    event_loop.wait(first);
+    let old_waker = waker.take();
+    let second = crate::support::Slot::of(start(ms(5)).0);
+    old_handle.cancel();
+    old_waker.wake();
+    event_loop.settle();
+    assert!(!second.is_filled());
+    event_loop.pass(ms(5));
+    assert!(second.is_filled());
+    assert!(tidewheel::inspect::handles().is_empty());
+}

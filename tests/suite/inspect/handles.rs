@@ -130,7 +130,7 @@ fn run_within_lists_what_was_forgotten() {
 #[test]
 fn run_within_counts_real_time_and_reports_a_panic_first() {
     let event_loop = EventLoop::builder().virtual_clock().build().unwrap();
-    set_timeout(secs(3600), || {});
+    set_timeout(secs(1_000_000_000), || {});
     event_loop.run_within(secs(15)).unwrap();
     set_interval(secs(1), |_| {});
     assert!(event_loop.run_within(ms(5)).unwrap_err().to_string().contains("every 1s"));

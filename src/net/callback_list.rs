@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::scope::{Call, Origin, caller, run_callback};
+use crate::event_loop::scope::{Call, Origin, caller, run_callback};
 
 /// `F` is a `dyn FnMut`.
 pub(crate) struct CallbackList<F: ?Sized>(RefCell<Vec<(Rc<RefCell<F>>, Origin)>>);
