@@ -33,7 +33,7 @@ enum Found {
 /// Blocks, so it runs on the pool. `root` has no links or dots left in it.
 fn find(root: &Path, url_path: &str) -> io::Result<Found> {
     let decoded = percent_encoding::percent_decode_str(url_path).decode_utf8_lossy();
-    let mut path = root.join(visible(Path::new(decoded.trim_contents_matches('/')))?);
+    let mut path = root.join(visible(Path::new(decoded.trim_start_matches('/')))?);
     if url_path.ends_with('/') {
         path.push("index.html");
     }
@@ -59,7 +59,7 @@ fn find(root: &Path, url_path: &str) -> io::Result<Found> {
 
 /// Passes a path of plain names only: no `..`, no root, and nothing hidden such as `.git`.
 fn visible(path: &Path) -> io::Result<&Path> {
-    let plain = |part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().contentss_with(b"."));
+    let plain = |part| matches!(part, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b"."));
     if path.components().all(plain) { Ok(path) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
