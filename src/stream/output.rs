@@ -66,9 +66,18 @@ impl State {
         let Some(has_room) = self.admit(length) else { return false };
         // A write that fills the queue gains nothing by waiting for others, and whatever the
         // kernel takes of it now need not be copied.
-        let sent = if !has_room && length >= WORTH_NOT_COPYING { self.send(parts) } else { None };
-        self.queue().push_copies(parts, sent.unwrap_or(0));
+        if !has_room && length >= WORTH_NOT_COPYING {
+            self.send_and_queue_the_rest(parts);
+        } else {
+            self.queue().push_copies(parts, 0);
+        }
         has_room
+    }
+
+    #[inline(never)]
+    fn send_and_queue_the_rest(&mut self, parts: &[&[u8]]) {
+        let sent = self.send(parts).unwrap_or(0);
+        self.queue().push_copies(parts, sent);
     }
 
     #[inline(always)]

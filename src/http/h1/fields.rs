@@ -71,11 +71,9 @@ impl Fields {
         self.bytes.clear();
         self.bytes.extend_from_slice(block);
         self.spans.clear();
-        self.spans.extend(
-            parsed.iter().map(|field| {
-                (Span::of(field.name.as_bytes(), block), Span::of(field.value, block))
-            }),
-        );
+        for field in parsed {
+            self.spans.push((Span::of(field.name.as_bytes(), block), Span::of(field.value, block)));
+        }
         if self.repaired.get().is_some() {
             self.repaired.take();
         }

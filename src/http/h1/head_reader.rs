@@ -72,11 +72,11 @@ impl HeadReader {
     /// Some peers send one after a body (RFC 9112, 2.2).
     #[inline(always)]
     fn skip_blank_lines(&mut self, input: &mut &[u8]) {
-        while let [b'\r' | b'\n', rest @ ..] = *input
-            && self.gathered.is_empty()
-        {
-            *input = rest;
-            self.skipped += 1;
+        if matches!(input.first(), Some(b'\r' | b'\n')) && self.gathered.is_empty() {
+            std::hint::cold_path();
+            let blank = input.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+            *input = &input[blank..];
+            self.skipped += blank;
         }
     }
 
