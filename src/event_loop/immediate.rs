@@ -1,16 +1,15 @@
 //! Immediates: callbacks for the check phase, just after the loop has looked for I/O.
 //!
-//! They are numbered in queue order, so a handle finds its entry by subtraction.
+//! A handle is a number in the queue. The few that are cancelled or unref'd are noted beside it.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
 use super::NotSend;
-use super::callback::Callback;
-use super::scope::{Call, caller, run_callback};
-use super::state::{State, with_loop, with_loop_or_panic};
-use super::table::{next_serial, set_referenced};
-use super::ticks::SPARE_CALLBACKS;
+use super::queue::{Part, Queue};
+use super::scope::{Call, Origin, caller, run_callback};
+use super::state::{with_loop, with_loop_or_panic};
+use super::table::next_serial;
 use crate::inspect::probe::{self, Event};
 
 /// Runs `callback` in the next check phase. An immediate queued by an immediate waits a turn.
@@ -19,13 +18,9 @@ use crate::inspect::probe::{self, Event};
 pub fn set_immediate(callback: impl FnOnce() + 'static) -> Immediate {
     let origin = caller();
     with_loop_or_panic(|state| {
-        let immediates = &mut state.immediates;
-        let number = immediates.first_number + immediates.queue.len() as u64;
+        let number = state.immediates.queue.push(origin, callback);
         probe::note(|| Event::Queued(Call::Immediate(number), origin));
-        let callback = Some(state.shelves.store(origin, callback));
-        immediates.queue.push_back(Entry { callback, referenced: true });
-        immediates.referenced += 1;
-        Immediate { queue: immediates.identity, number, _thread: PhantomData }
+        Immediate { queue: state.immediates.identity, number, _thread: PhantomData }
     })
 }
 
@@ -40,86 +35,82 @@ pub struct Immediate {
 impl Immediate {
     /// Drops the callback, if it has not run yet.
     pub fn cancel(&self) {
-        if let Some(callback) = self.with_entry(Entry::finish).flatten() {
+        if let Some(part) = self.set_referenced(false) {
             probe::note(|| Event::Cancelled(Call::Immediate(self.number)));
-            with_loop_or_panic(|state| state.shelves.claim(callback)).discard();
+            part.batch.discard(part.index(self.number));
         }
     }
 
     /// Lets the loop sleep or end without waiting for this callback.
     pub fn unref(&self) -> Self {
-        self.set_referenced(false)
+        self.set_referenced(false);
+        *self
     }
 
     /// Undoes [`unref`](Self::unref).
     pub fn reref(&self) -> Self {
-        self.set_referenced(true)
-    }
-
-    fn set_referenced(&self, referenced: bool) -> Self {
-        self.with_entry(|entry, count| set_referenced(&mut entry.referenced, count, referenced));
+        self.set_referenced(true);
         *self
     }
 
-    fn with_entry<R>(&self, action: impl FnOnce(&mut Entry, &mut usize) -> R) -> Option<R> {
+    /// Returns where the callback is, if it is still waiting.
+    fn set_referenced(&self, referenced: bool) -> Option<Part> {
         with_loop(|state| {
-            let Immediates { identity, first_number, queue, referenced } = &mut state.immediates;
-            let entry = queue.get_mut(self.number.checked_sub(*first_number)? as usize)?;
-            (*identity == self.queue && entry.callback.is_some()).then(|| action(entry, referenced))
+            let Immediates { identity, queue, ignored } = &mut state.immediates;
+            let part = (*identity == self.queue).then(|| queue.find(self.number))??;
+            if referenced {
+                ignored.remove(&self.number)
+            } else {
+                ignored.insert(self.number)
+            };
+            Some(part.clone())
         })?
-    }
-}
-
-struct Entry {
-    /// `None` once cancelled: the entry stays, so that the numbers after it hold.
-    callback: Option<Callback>,
-    referenced: bool,
-}
-
-impl Entry {
-    fn finish(&mut self, referenced_count: &mut usize) -> Option<Callback> {
-        set_referenced(&mut self.referenced, referenced_count, false);
-        self.callback.take()
     }
 }
 
 pub(crate) struct Immediates {
     /// Tells this loop's handles from those of an earlier loop.
     identity: u64,
-    first_number: u64,
-    queue: VecDeque<Entry>,
-    pub referenced: usize,
+    queue: Queue,
+    /// The numbers that the loop does not wait for.
+    ignored: BTreeSet<u64>,
 }
 
 impl Immediates {
     pub fn new() -> Self {
-        Self { identity: next_serial(), first_number: 0, queue: VecDeque::new(), referenced: 0 }
+        Self { identity: next_serial(), queue: Queue::default(), ignored: BTreeSet::new() }
     }
 
-    /// Each callback, and whether it is referenced.
-    pub fn list(&self) -> impl Iterator<Item = (Callback, bool)> {
-        self.queue.iter().filter_map(|entry| Some((entry.callback?, entry.referenced)))
+    pub fn is_empty(&self) -> bool {
+        self.queue.waiting.is_empty()
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<(u64, Callback)> {
-        let mut entry = self.queue.pop_front()?;
-        self.first_number += 1;
-        Some((self.first_number - 1, entry.finish(&mut self.referenced)?))
+    pub fn has_referenced(&self) -> bool {
+        self.queue.waiting.end - self.queue.waiting.start > self.ignored.len() as u64
+    }
+
+    /// The origin of each, and whether it is referenced.
+    pub fn list(&self) -> impl Iterator<Item = (Origin, bool)> {
+        let found =
+            |number| Some((self.queue.find(number)?.origin, !self.ignored.contains(&number)));
+        self.queue.numbers().filter_map(found)
     }
 }
 
 pub(super) fn run_queued() {
-    let batch = with_loop_or_panic(|state| state.immediates.queue.len());
-    let pop = |state: &mut State| {
-        state.immediates.pop().map(|(number, callback)| (number, state.shelves.claim(callback)))
-    };
-    for _ in 0..batch {
-        if let Some((number, callback)) = with_loop_or_panic(pop) {
-            run_callback(Call::Immediate(number), callback.origin, || callback.run());
+    let due = with_loop_or_panic(|state| state.immediates.queue.waiting.clone());
+    if due.is_empty() {
+        return;
+    }
+    while let Some((part, numbers)) =
+        with_loop_or_panic(|state| state.immediates.queue.pop(due.end))
+    {
+        for number in numbers.filter(|number| part.batch.has(part.index(*number))) {
+            run_callback(Call::Immediate(number), part.origin, || {
+                part.batch.run(part.index(number))
+            });
         }
     }
-    if batch > SPARE_CALLBACKS {
-        with_loop_or_panic(|state| state.immediates.queue.shrink_to(SPARE_CALLBACKS));
-    }
+    with_loop_or_panic(|state| state.immediates.ignored.retain(|number| *number >= due.end));
 }

@@ -4,16 +4,16 @@
 //! poll phase. It asks to be woken only when it is about to sleep, and the first sender to see that
 //! does so: while the loop is awake, a job costs no system call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::job_queue::JobQueue;
+use super::batch::{Batch, Row};
+use super::queue::SPARE_ENTRIES;
 use super::scope::{Call, Origin, run_callback};
 use super::spin;
 use super::state::{with_loop, with_loop_or_panic};
-use super::ticks::SPARE_CALLBACKS;
 use super::time_slice::TimeSlice;
 use crate::inspect::probe::{self, Event};
 use crate::lock::lock;
@@ -21,16 +21,19 @@ use crate::lock::lock;
 /// No watcher has this slot, so its event does nothing but end the sleep.
 const TOKEN: mio::Token = mio::Token(usize::MAX);
 
+/// Each batch, its line, and how many of its jobs have run.
+type Jobs = VecDeque<(Box<dyn Batch + Send>, Origin, usize)>;
+
 pub(crate) struct Inbox {
-    queue: Mutex<Queue>,
+    queue: Mutex<Shared>,
     /// Lets the loop look without taking the lock. It changes only under the lock.
     has_jobs: AtomicBool,
     waker: mio::Waker,
 }
 
 #[derive(Default)]
-struct Queue {
-    jobs: JobQueue,
+struct Shared {
+    jobs: Jobs,
     wake_wanted: bool,
     closed: bool,
     /// The senders that keep the loop alive, counted by the line that made them.
@@ -95,7 +98,13 @@ impl Inbox {
         if queue.closed {
             return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the event loop has ended"));
         }
-        queue.jobs.push(origin, job);
+        let refused = match queue.jobs.back().filter(|(_, line, _)| std::ptr::eq(*line, origin)) {
+            Some((batch, ..)) => Row::append(&**batch, job),
+            None => Err(job),
+        };
+        if let Err(job) = refused {
+            queue.jobs.push_back((Box::new(Row::of(job)), origin, 0));
+        }
         queue.closed = then_close;
         self.has_jobs.store(true, Ordering::Relaxed);
         let wake = std::mem::take(&mut queue.wake_wanted);
@@ -115,17 +124,17 @@ pub(crate) fn current() -> Arc<Inbox> {
 pub(crate) struct Mail {
     pub inbox: Arc<Inbox>,
     /// Jobs taken from the inbox and not yet run.
-    backlog: JobQueue,
+    backlog: Jobs,
 }
 
 impl Mail {
     pub fn new(registry: &mio::Registry) -> io::Result<Self> {
         let inbox = Inbox {
-            queue: Mutex::new(Queue { wake_wanted: true, ..Queue::default() }),
+            queue: Mutex::new(Shared { wake_wanted: true, ..Shared::default() }),
             has_jobs: AtomicBool::new(false),
             waker: mio::Waker::new(registry, TOKEN)?,
         };
-        Ok(Self { inbox: Arc::new(inbox), backlog: JobQueue::default() })
+        Ok(Self { inbox: Arc::new(inbox), backlog: Jobs::new() })
     }
 
     #[inline]
@@ -136,7 +145,7 @@ impl Mail {
     /// Makes the next job wake the poll. If one has slipped in already, this does so for it.
     pub fn ask_to_be_woken(&self) -> io::Result<()> {
         let mut queue = lock(&self.inbox.queue);
-        queue.jobs.batches.shrink_to(SPARE_CALLBACKS);
+        queue.jobs.shrink_to(SPARE_ENTRIES);
         queue.wake_wanted = queue.jobs.is_empty();
         if queue.wake_wanted { Ok(()) } else { self.inbox.waker.wake() }
     }
@@ -151,11 +160,11 @@ impl Mail {
     pub fn close(&mut self) -> Vec<impl Sized + use<>> {
         let mut queue = lock(&self.inbox.queue);
         queue.closed = true;
-        self.backlog.batches.drain(..).chain(queue.jobs.batches.drain(..)).collect()
+        self.backlog.drain(..).chain(queue.jobs.drain(..)).collect()
     }
 
     pub fn release_spare_memory(&mut self) {
-        self.backlog.batches.shrink_to(SPARE_CALLBACKS);
+        self.backlog.shrink_to(SPARE_ENTRIES);
     }
 
     fn collect(&mut self) {
@@ -165,7 +174,7 @@ impl Mail {
             self.inbox.has_jobs.store(false, Ordering::Relaxed);
             drop(queue);
             if probe::is_observed() {
-                for (batch, origin) in &self.backlog.batches {
+                for (batch, origin, _) in &self.backlog {
                     (0..batch.len()).for_each(|_| probe::note(|| Event::Queued(Call::Job, origin)));
                 }
             }
@@ -176,18 +185,17 @@ impl Mail {
 pub(super) fn run_jobs() {
     with_loop_or_panic(|state| state.mail.collect());
     let mut slice = TimeSlice::new();
-    while let Some((mut batch, origin)) =
-        with_loop_or_panic(|state| state.mail.backlog.batches.pop_front())
+    while let Some((batch, origin, done)) =
+        with_loop_or_panic(|state| state.mail.backlog.pop_front())
     {
-        for left in (0..batch.len()).rev() {
-            run_callback(Call::Job, origin, || batch.run_next());
+        let length = batch.len();
+        for index in done..length {
+            run_callback(Call::Job, origin, || batch.run(index));
             if slice.is_spent() {
-                if left > 0 {
-                    with_loop_or_panic(|state| {
-                        state.mail.backlog.batches.push_front((batch, origin))
-                    });
-                }
-                return;
+                let rest = (index + 1 < length).then_some((batch, origin, index + 1));
+                return with_loop_or_panic(|state| {
+                    rest.into_iter().for_each(|rest| state.mail.backlog.push_front(rest))
+                });
             }
         }
     }

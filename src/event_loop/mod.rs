@@ -3,13 +3,13 @@
 //! A thread has at most one loop, found through a thread-local, so no function takes a loop
 //! argument. Read [`turn`] next: it is the whole loop in one short function.
 
-pub(crate) mod callback;
+mod batch;
 #[cfg(unix)]
 mod embedding;
 pub(crate) mod hooks;
 pub(crate) mod immediate;
 pub(crate) mod inbox;
-mod job_queue;
+mod queue;
 pub(crate) mod scope;
 pub(crate) mod source;
 pub(crate) mod spin;

@@ -6,11 +6,10 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::mem::{ManuallyDrop, take};
+use std::mem::{ManuallyDrop, replace, take};
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::callback::Shelves;
 use super::hooks::Hooks;
 use super::immediate::Immediates;
 use super::inbox::Mail;
@@ -35,7 +34,6 @@ pub(crate) struct State {
     pub events: mio::Events,
     /// The last poll's events. Kept only to reuse its memory.
     pub ready: Vec<(Watcher, Readiness)>,
-    pub shelves: Shelves,
     pub timers: Timers,
     pub watchers: Watchers,
     pub ticks: Ticks,
@@ -56,7 +54,6 @@ impl State {
             poll: Rc::new(RefCell::new(poll)),
             events: mio::Events::with_capacity(EVENTS_PER_POLL),
             ready: Vec::new(),
-            shelves: Shelves::default(),
             timers: Timers::new(clock),
             watchers: Watchers::default(),
             ticks: Ticks::default(),
@@ -79,12 +76,21 @@ impl State {
     /// Takes out all that holds user values, for the caller to drop. `None` if there is nothing.
     pub fn take_contents(&mut self) -> Option<impl Sized + use<>> {
         let jobs = self.mail.close();
-        let (watchers, shelves) = (take(&mut self.watchers), take(&mut self.shelves));
-        self.timers = Timers::new(self.timers.clock.clone());
-        self.immediates = Immediates::new();
-        self.ticks = Ticks::default();
-        (!(jobs.is_empty() && watchers.is_empty() && shelves.is_empty()))
-            .then_some((jobs, watchers, shelves))
+        let empty = jobs.is_empty()
+            && self.watchers.is_empty()
+            && self.timers.is_empty()
+            && self.immediates.is_empty()
+            && self.ticks.is_empty();
+        let fresh_timers = Timers::new(self.timers.clock.clone());
+        (!empty).then(|| {
+            (
+                jobs,
+                take(&mut self.watchers),
+                replace(&mut self.timers, fresh_timers),
+                replace(&mut self.immediates, Immediates::new()),
+                take(&mut self.ticks),
+            )
+        })
     }
 }
 
@@ -141,7 +147,7 @@ pub(super) struct Running;
 impl Running {
     #[track_caller]
     pub fn begin() -> Self {
-        let nested = with_loop_or_panic(|state| std::mem::replace(&mut state.running, true));
+        let nested = with_loop_or_panic(|state| replace(&mut state.running, true));
         assert!(
             !nested,
             "the event loop is already running: instead of driving it from a callback, return, and continue in a later one"

@@ -4,15 +4,11 @@
 //! during it, so a tick that always queues another starves the loop, as it does in Node.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 
-use super::callback::Callback;
+use super::queue::Queue;
 use super::scope::{Call, Origin, caller, contain};
 use super::state::{State, with_loop, with_loop_or_panic};
 use crate::inspect::probe::{self, Event};
-
-/// Room that a queue keeps after a burst.
-pub(super) const SPARE_CALLBACKS: usize = 1024;
 
 thread_local! {
     /// Set by each push. It is looked at after every callback, so it has to be quick to reach.
@@ -42,13 +38,13 @@ pub(crate) fn try_queue_microtask(origin: Origin, callback: impl FnOnce() + 'sta
 fn push(state: &mut State, call: Call, origin: Origin, callback: impl FnOnce() + 'static) {
     probe::note(|| Event::Queued(call, origin));
     MAY_HAVE_WORK.set(true);
-    state.ticks.queue(call).push_back(state.shelves.store(origin, callback));
+    state.ticks.queue(call).push(origin, callback);
 }
 
 #[derive(Default)]
 pub(crate) struct Ticks {
-    ticks: VecDeque<Callback>,
-    microtasks: VecDeque<Callback>,
+    ticks: Queue,
+    microtasks: Queue,
     /// A tick may open a callback scope of its own, which must leave the order alone.
     draining: bool,
 }
@@ -56,11 +52,11 @@ pub(crate) struct Ticks {
 impl Ticks {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.ticks.is_empty() && self.microtasks.is_empty()
+        self.ticks.waiting.is_empty() && self.microtasks.waiting.is_empty()
     }
 
     #[inline]
-    fn queue(&mut self, call: Call) -> &mut VecDeque<Callback> {
+    fn queue(&mut self, call: Call) -> &mut Queue {
         if call == Call::Tick { &mut self.ticks } else { &mut self.microtasks }
     }
 }
@@ -87,9 +83,12 @@ fn drain_both_queues() {
 
 #[inline(always)]
 fn drain_queue(call: Call) {
-    let pop = |state: &mut State| Some(state.shelves.claim(state.ticks.queue(call).pop_front()?));
-    while let Some(callback) = with_loop_or_panic(pop) {
-        contain(call, callback.origin, || callback.run());
+    while let Some((part, numbers)) =
+        with_loop_or_panic(|state| state.ticks.queue(call).pop(u64::MAX))
+    {
+        for number in numbers {
+            contain(call, part.origin, || part.batch.run(part.index(number)));
+        }
     }
 }
 
@@ -106,10 +105,6 @@ impl Draining {
 impl Drop for Draining {
     fn drop(&mut self) {
         probe::note(|| Event::DrainEnded);
-        with_loop(|state| {
-            state.ticks.draining = false;
-            state.ticks.ticks.shrink_to(SPARE_CALLBACKS);
-            state.ticks.microtasks.shrink_to(SPARE_CALLBACKS);
-        });
+        with_loop(|state| state.ticks.draining = false);
     }
 }

@@ -72,7 +72,7 @@ pub(super) fn is_alive(state: &State) -> bool {
 }
 
 pub(super) fn has_work_ready(state: &State) -> bool {
-    state.immediates.referenced > 0 || state.watchers.has_work_ready() || state.mail.has_jobs()
+    state.immediates.has_referenced() || state.watchers.has_work_ready() || state.mail.has_jobs()
 }
 
 /// How long the poll may sleep. `None` is for as long as it takes.

@@ -13,10 +13,10 @@ use std::rc::Rc;
 use mio::event::{Event, Source};
 
 use super::NotSend;
+use super::queue::SPARE_ENTRIES;
 use super::scope::{Call, Origin, caller, run_callback};
 use super::state::{with_loop, with_loop_or_panic};
 use super::table::{Key, Table, set_referenced};
-use super::ticks::SPARE_CALLBACKS;
 use crate::inspect::probe;
 
 /// The calls that the loop makes to the object behind a [`Watcher`].
@@ -309,7 +309,7 @@ impl Watchers {
 
     pub fn release_spare_memory(&mut self) {
         self.table.release_spare_memory();
-        self.queues.iter_mut().for_each(|queue| queue.shrink_to(SPARE_CALLBACKS));
+        self.queues.iter_mut().for_each(|queue| queue.shrink_to(SPARE_ENTRIES));
     }
 }
 

@@ -35,7 +35,7 @@ pub fn handles() -> Handles {
     let handle = |kind, detail, origin, keeps_alive| Handle { kind, detail, origin, keeps_alive };
     let (mut all, watchers) = with_loop_or_panic(|state| {
         let mut all = Vec::new();
-        for timer in state.timers.list(&state.shelves) {
+        for timer in state.timers.list() {
             let detail = match (timer.period, timer.wait) {
                 (Some(period), _) => format!("every {period:?}, next in {:.1?}", timer.wait),
                 (None, Duration::ZERO) => "due now".into(),
@@ -43,13 +43,8 @@ pub fn handles() -> Handles {
             };
             all.push(handle(timer.kind, detail, timer.origin, timer.referenced));
         }
-        for (callback, referenced) in state.immediates.list() {
-            all.push(handle(
-                "immediate",
-                String::new(),
-                state.shelves.origin(callback),
-                referenced,
-            ));
+        for (origin, referenced) in state.immediates.list() {
+            all.push(handle("immediate", String::new(), origin, referenced));
         }
         for origin in state.mail.inbox.senders() {
             all.push(handle("remote", String::new(), origin, true));

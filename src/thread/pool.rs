@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::handoff::hand_off;
@@ -18,6 +18,10 @@ use crate::event_loop::scope::message_of;
 use crate::event_loop::spin;
 use crate::lock::lock;
 use crate::{Promise, Watcher};
+
+/// While jobs come in a stream, a thread lets them gather for this long. Taking each as it comes
+/// would pull the queue from one core's cache to the other's for every job.
+const GATHERING: Duration = Duration::from_micros(2);
 
 /// Runs `job` on [the shared pool](BlockingPool::shared), so that the loop need not wait for it.
 ///
@@ -189,7 +193,9 @@ impl BlockingPool {
         let mut state = lock(&self.0.state);
         loop {
             state.one_is_coming = false;
+            let mut done = 0;
             while let Some(job) = state.jobs.pop_front() {
+                done += 1;
                 self.send_for_a_thread(state);
                 // The job's own panic is caught inside it. This is for one in dropping its result.
                 let _ = catch_unwind(AssertUnwindSafe(|| job(Ok(()))));
@@ -200,7 +206,10 @@ impl BlockingPool {
             if !std::mem::replace(&mut state.one_is_coming, true) {
                 self.0.doorbell.store(false, Ordering::Relaxed);
                 drop(state);
-                spin::until(|| self.0.doorbell.load(Ordering::Relaxed));
+                let not_before = Instant::now() + if done > 1 { GATHERING } else { Duration::ZERO };
+                spin::until(|| {
+                    Instant::now() >= not_before && self.0.doorbell.load(Ordering::Relaxed)
+                });
                 state = lock(&self.0.state);
                 state.one_is_coming = false;
                 if !state.jobs.is_empty() {

@@ -5,6 +5,7 @@
 
 pub(crate) mod clock;
 pub(crate) mod schedule;
+mod shelves;
 mod wheel;
 
 use std::marker::PhantomData;
@@ -91,8 +92,7 @@ impl Timer {
     #[inline]
     pub fn cancel(&self) {
         probe::note(|| Event::Cancelled(Call::Timer(self.0)));
-        let callback = with_loop(|state| Some(state.shelves.claim(state.timers.remove(self.0)?)));
-        if let Some(callback) = callback.flatten() {
+        if let Some(callback) = with_loop(|state| state.timers.remove(self.0)).flatten() {
             callback.discard();
         }
     }
@@ -120,29 +120,22 @@ impl Timer {
 #[track_caller]
 fn add(kind: Kind, time: Nanos, callback: impl FnOnce() + 'static) -> Timer {
     let origin = caller();
-    let key = with_loop_or_panic(|state| {
-        state.timers.add(kind, time, origin, state.shelves.store(origin, callback))
-    });
-    Timer(key, PhantomData)
+    Timer(with_loop_or_panic(|state| state.timers.add(kind, time, origin, callback)), PhantomData)
 }
 
 /// An interval is a chain of one-shot callbacks, each of which stores the next.
 fn one_period(origin: Origin, mut callback: impl FnMut(Timer) + 'static) -> impl FnOnce() {
     move || {
-        let Some(key) = with_loop_or_panic(|state| state.timers.firing) else { return };
+        let Some(key) = with_loop_or_panic(|state| state.timers.ticking) else { return };
         callback(Timer(key, PhantomData));
         repeat(key, origin, callback);
     }
 }
 
 fn repeat(key: Key, origin: Origin, callback: impl FnMut(Timer) + 'static) {
-    let unwanted = with_loop_or_panic(|state| {
-        let next = state.shelves.store(origin, one_period(origin, callback));
-        Some(state.shelves.claim(state.timers.repeat(key, origin, next)?))
-    });
-    if let Some(callback) = unwanted {
-        callback.discard();
-    }
+    drop(with_loop_or_panic(|state| {
+        state.timers.repeat(key, origin, one_period(origin, callback))
+    }));
 }
 
 /// The timers phase.
@@ -150,13 +143,10 @@ pub(crate) fn run_due() {
     with_loop_or_panic(|state| state.timers.collect_due());
     for count in 1_usize.. {
         let next = with_loop_or_panic(|state| {
-            // Timers that are due together lie far apart in memory.
             if count.is_multiple_of(PREFETCHED) {
-                state
-                    .shelves
-                    .prefetch(&state.timers.upcoming().take(PREFETCHED).collect::<Vec<_>>());
+                state.timers.prefetch(PREFETCHED);
             }
-            state.timers.begin_next().map(|(key, callback)| (key, state.shelves.claim(callback)))
+            state.timers.begin_next()
         });
         let Some((key, callback)) = next else { return };
         if !run_callback(Call::Timer(key), callback.origin, || callback.run()) {

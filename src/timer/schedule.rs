@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use super::clock::{Clock, NEVER, Nanos, START, nanos};
+use super::shelves::{Callback, Claimed, Shelves};
 use super::wheel::Wheel;
-use crate::event_loop::callback::{Callback, Shelves};
 use crate::event_loop::scope::Origin;
 use crate::event_loop::table::{Key, set_referenced};
 use crate::inspect::probe::{self, Event};
@@ -71,9 +71,10 @@ impl Entry {
 pub(crate) struct Timers {
     pub clock: Clock,
     wheel: Wheel<Entry>,
+    shelves: Shelves,
     dates: BTreeSet<(Nanos, Key)>,
-    /// The interval that ticked last.
-    pub(super) firing: Option<Key>,
+    /// The interval whose callback began last.
+    pub(super) ticking: Option<Key>,
     pub referenced: usize,
 }
 
@@ -86,8 +87,9 @@ impl Timers {
         Self {
             clock,
             wheel: Wheel::new(START),
+            shelves: Shelves::default(),
             dates: BTreeSet::new(),
-            firing: None,
+            ticking: None,
             referenced: 0,
         }
     }
@@ -98,8 +100,13 @@ impl Timers {
         kind: Kind,
         time: Nanos,
         origin: Origin,
-        callback: Callback,
+        callback: impl FnOnce() + 'static,
     ) -> Key {
+        let callback = self.shelves.store(origin, callback);
+        self.start(kind, time, origin, callback)
+    }
+
+    fn start(&mut self, kind: Kind, time: Nanos, origin: Origin, callback: Callback) -> Key {
         let key = self.wheel.insert(Entry { callback, time, kind, referenced: true });
         self.referenced += 1;
         match kind {
@@ -115,13 +122,13 @@ impl Timers {
 
     /// Returns the callback, to be run or discarded, unless it is running now.
     #[inline(always)]
-    pub(super) fn remove(&mut self, key: Key) -> Option<Callback> {
+    pub(super) fn remove(&mut self, key: Key) -> Option<Claimed> {
         let Entry { callback, time, kind, referenced } = self.wheel.remove(key)?;
         self.referenced -= usize::from(referenced);
         if kind == Kind::Date {
             self.dates.remove(&(time, key));
         }
-        (kind != Kind::Ticking).then_some(callback)
+        (kind != Kind::Ticking).then(|| self.shelves.claim(callback))
     }
 
     #[inline]
@@ -156,31 +163,33 @@ impl Timers {
         self.wheel.expire(now);
     }
 
-    pub(super) fn upcoming(&self) -> impl Iterator<Item = Callback> {
-        self.wheel.upcoming().map(|entry| entry.callback)
+    /// Timers that are due together lie far apart in memory. This fetches the next `count` at once.
+    pub(super) fn prefetch(&self, count: usize) {
+        let upcoming = self.wheel.upcoming().take(count).map(|entry| entry.callback);
+        self.shelves.prefetch(&upcoming.collect::<Vec<_>>());
     }
 
     /// Takes out the callback of the next due timer. Only an interval's entry stays behind.
     #[inline]
-    pub(super) fn begin_next(&mut self) -> Option<(Key, Callback)> {
+    pub(super) fn begin_next(&mut self) -> Option<(Key, Claimed)> {
         let key = self.wheel.pop_due()?;
         let entry = self.wheel.get_mut(key)?;
         if entry.kind != Kind::Interval {
             return Some((key, self.remove(key)?));
         }
-        (entry.kind, self.firing) = (Kind::Ticking, Some(key));
-        Some((key, entry.callback))
+        (entry.kind, self.ticking) = (Kind::Ticking, Some(key));
+        Some((key, self.shelves.claim(entry.callback)))
     }
 
     /// Gives an interval the callback for its next tick, or returns that if it was cancelled.
-    pub(super) fn repeat(
+    pub(super) fn repeat<F: FnOnce() + 'static>(
         &mut self,
         key: Key,
         origin: Origin,
-        callback: Callback,
-    ) -> Option<Callback> {
+        callback: F,
+    ) -> Option<F> {
         let Some(entry) = self.wheel.get_mut(key) else { return Some(callback) };
-        (entry.callback, entry.kind) = (callback, Kind::Interval);
+        (entry.callback, entry.kind) = (self.shelves.store(origin, callback), Kind::Interval);
         let period = entry.time;
         // If it is not parked, the callback refreshed it, and that began a new grid.
         if let Some((last_tick, true)) = self.wheel.status(key) {
@@ -193,7 +202,7 @@ impl Timers {
     }
 
     /// How long after the clock was last read the loop must look at the timers again.
-    pub fn time_until_next(&self) -> Option<Duration> {
+    pub fn time_until_next(&mut self) -> Option<Duration> {
         let mut wait = match self.wheel.next_deadline() {
             NEVER => NEVER,
             deadline => deadline.saturating_sub(self.clock.latest()),
@@ -207,7 +216,7 @@ impl Timers {
         (wait != NEVER).then(|| Duration::from_nanos(wait))
     }
 
-    pub fn can_skip_ahead(&self) -> bool {
+    pub fn can_skip_ahead(&mut self) -> bool {
         self.clock.is_virtual() && self.time_until_next().is_some()
     }
 
@@ -226,7 +235,7 @@ impl Timers {
     }
 
     /// The timers that the program has set.
-    pub fn list(&mut self, shelves: &Shelves) -> impl Iterator<Item = Listed> {
+    pub fn list(&mut self) -> impl Iterator<Item = Listed> {
         self.clock.read();
         let own = self.wheel.iter().filter(|(entry, _)| entry.kind != Kind::Limit);
         own.map(|(entry, deadline)| Listed {
@@ -234,7 +243,7 @@ impl Timers {
             wait: entry.wait(deadline, &self.clock),
             period: matches!(entry.kind, Kind::Interval | Kind::Ticking)
                 .then(|| Duration::from_nanos(entry.time)),
-            origin: shelves.origin(entry.callback),
+            origin: self.shelves.origin(entry.callback),
             referenced: entry.referenced,
         })
     }
@@ -248,6 +257,10 @@ impl Timers {
             let wait = entry.wait(deadline, &self.clock);
             probe::note(|| Event::TimerSet(key, origin, entry.kind.name(), wait));
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.wheel.is_empty()
     }
 
     pub fn release_spare_memory(&mut self) {

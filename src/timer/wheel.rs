@@ -30,8 +30,9 @@ const DIGIT_BITS: u32 = 6;
 /// One for each bit of a level's `u64` occupancy mask.
 const BUCKETS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (Nanos::BITS - TICK_BITS).div_ceil(DIGIT_BITS) as usize;
-/// An extra bucket, for what is scheduled in the past. It must not join a batch that is under way.
-const LATECOMERS: usize = LEVELS * BUCKETS_PER_LEVEL;
+/// An extra bucket, where entries wait to be filed. So none can join a batch that is under way, and
+/// one that is cancelled in the same turn is never filed at all.
+const NEWCOMERS: usize = LEVELS * BUCKETS_PER_LEVEL;
 /// What a removed entry leaves in its bucket. Closing the gap would mean a visit to another entry.
 const GAP: u32 = u32::MAX;
 /// Room that an emptied list keeps, so that setting and cancelling allocates nothing.
@@ -40,6 +41,7 @@ const SPARE_ENTRIES: usize = 64;
 pub(super) struct Wheel<T> {
     entries: Table<Entry<T>>,
     buckets: Vec<Bucket>,
+    /// For each level, a bit for each bucket. The last word is for [`NEWCOMERS`], and is never set.
     occupied: [u64; LEVELS + 1],
     /// A tick that is not after now. An entry that is even earlier is filed as if it were this one.
     cursor: u64,
@@ -86,7 +88,7 @@ impl<T> Wheel<T> {
     pub fn new(now: Nanos) -> Self {
         Self {
             entries: Table::default(),
-            buckets: vec![Bucket::default(); LATECOMERS + 1],
+            buckets: vec![Bucket::default(); NEWCOMERS + 1],
             occupied: [0; LEVELS + 1],
             cursor: now >> TICK_BITS,
             batch_end: 0,
@@ -110,18 +112,16 @@ impl<T> Wheel<T> {
         self.entries.get_mut(key).map(|entry| (entry.deadline, entry.place == Place::PARKED))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn schedule(&mut self, key: Key, deadline: Nanos) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         let postponed = deadline >= std::mem::replace(&mut entry.deadline, deadline);
         let place = entry.place;
-        if deadline <= self.batch_end {
+        // A postponed entry stays where it is. The next cascade of its bucket will refile it.
+        if !(place.is_filed() && postponed && deadline > self.batch_end) {
             self.unfile(place);
-            self.put(key.slot(), LATECOMERS, deadline);
-        } else if !(postponed && place.is_filed()) {
-            self.unfile(place);
-            self.file(key.slot(), deadline);
-        } // A postponed entry stays where it is. The next cascade of its bucket will refile it.
+            self.put(key.slot(), NEWCOMERS);
+        }
     }
 
     #[inline(always)]
@@ -132,9 +132,9 @@ impl<T> Wheel<T> {
     }
 
     /// A moment that is not after the earliest deadline, and usually equal to it.
-    pub fn next_deadline(&self) -> Nanos {
+    pub fn next_deadline(&mut self) -> Nanos {
+        self.file_newcomers();
         match self.due.front() {
-            _ if self.occupied[LEVELS] != 0 => 0,
             Some((deadline, ..)) => *deadline,
             None => self.first_bucket().map_or(NEVER, |bucket| self.buckets[bucket].earliest),
         }
@@ -143,11 +143,7 @@ impl<T> Wheel<T> {
     /// Makes a batch of every entry whose deadline is not after `now`, for [`pop_due`](Self::pop_due).
     pub fn expire(&mut self, now: Nanos) {
         self.batch_end = now;
-        if self.occupied[LEVELS] != 0 {
-            for slot in self.empty(LATECOMERS) {
-                self.file(slot, self.entries[slot].deadline);
-            }
-        }
+        self.file_newcomers();
         self.line_up();
     }
 
@@ -191,6 +187,12 @@ impl<T> Wheel<T> {
         self.due.shrink_to(SPARE_ENTRIES);
     }
 
+    fn file_newcomers(&mut self) {
+        if !self.buckets[NEWCOMERS].slots.is_empty() {
+            self.empty(NEWCOMERS).for_each(|slot| self.file(slot, self.entries[slot].deadline));
+        }
+    }
+
     fn first_bucket(&self) -> Option<usize> {
         let level = self.occupied[..LEVELS].iter().position(|mask| *mask != 0)?;
         Some(level * BUCKETS_PER_LEVEL + self.occupied[level].trailing_zeros() as usize)
@@ -231,22 +233,25 @@ impl<T> Wheel<T> {
         let tick = (deadline >> TICK_BITS).max(self.cursor);
         let level = ((tick ^ self.cursor) | 1).ilog2() / DIGIT_BITS;
         let digit = (tick >> (level * DIGIT_BITS)) as usize % BUCKETS_PER_LEVEL;
-        self.put(slot, level as usize * BUCKETS_PER_LEVEL + digit, deadline);
-    }
+        let index = level as usize * BUCKETS_PER_LEVEL + digit;
 
-    #[inline(always)]
-    fn put(&mut self, slot: usize, index: usize, deadline: Nanos) {
-        if self.buckets[index].gaps > self.buckets[index].slots.len() / 2 {
-            self.close_gaps(index);
-        }
         let bucket = &mut self.buckets[index];
         if bucket.slots.is_empty() || deadline < bucket.earliest {
             bucket.earliest = deadline;
         }
+        self.occupied[level as usize] |= 1 << digit;
+        self.put(slot, index);
+    }
+
+    #[inline(always)]
+    fn put(&mut self, slot: usize, index: usize) {
+        if self.buckets[index].gaps > self.buckets[index].slots.len() / 2 {
+            self.close_gaps(index);
+        }
+        let bucket = &mut self.buckets[index];
         let position = bucket.slots.len() as u32;
         self.entries[slot].place = Place { bucket: index as u32, position };
         bucket.slots.push(slot as u32);
-        self.occupied[index / BUCKETS_PER_LEVEL] |= 1 << (index % BUCKETS_PER_LEVEL);
     }
 
     #[inline(always)]

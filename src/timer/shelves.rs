@@ -1,9 +1,8 @@
-//! Where callbacks wait.
+//! Where timers keep their closures, without a box for each.
 //!
-//! The obvious `Box<dyn FnOnce()>` allocates, which costs more than running a small callback. But
-//! a program has only so many lines that schedule one, and all the closures from one line have the
-//! same type. So each line gets a *shelf*, a slab of exactly that type, and a queue or a timer
-//! holds only a [`Callback`]: a shelf and a slot.
+//! A program has only so many lines that set a timer, and all the closures from one line have the
+//! same type. So each line gets a *shelf*, a slab of exactly that type, and a timer holds only a
+//! [`Callback`]: a shelf and a slot.
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
@@ -13,7 +12,7 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use super::scope::Origin;
+use crate::Origin;
 
 /// Room that an emptied shelf keeps, so that steady use allocates nothing and a burst is given back.
 const SPARE_BYTES: usize = 32 * 1024;
@@ -24,7 +23,7 @@ const RECENT_LINES: usize = 64;
 /// A stored closure. Packed, because a program may have millions of timers.
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(2))]
-pub(crate) struct Callback {
+pub(super) struct Callback {
     slot: u32,
     shelf: NonZeroU16,
 }
@@ -51,7 +50,7 @@ impl<F: FnOnce() + 'static> Shelf for RefCell<Slab<F>> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take<F>(shelf: &RefCell<Slab<F>>, slot: usize) -> F {
     let mut closures = shelf.borrow_mut();
     let closure = closures.remove(slot);
@@ -59,12 +58,17 @@ fn take<F>(shelf: &RefCell<Slab<F>>, slot: usize) -> F {
     if closures.capacity() > (SPARE_BYTES / size_of::<(F, usize)>()).max(4 * closures.len())
         && closures.len().count_ones() <= 1
     {
-        closures.shrink_to_fit();
+        shrink(&mut closures);
     }
     closure
 }
 
-pub(crate) struct Shelves {
+#[cold]
+fn shrink<F>(closures: &mut Slab<F>) {
+    if closures.is_empty() { *closures = Slab::new() } else { closures.shrink_to_fit() }
+}
+
+pub(super) struct Shelves {
     /// Numbered from one.
     all: Vec<(Rc<dyn Shelf>, Origin)>,
     numbers: BTreeMap<(TypeId, usize), NonZeroU16>,
@@ -105,7 +109,7 @@ impl Shelves {
         *self.numbers.entry((kind, address(origin))).or_insert_with(|| {
             self.all.push((make(), origin));
             let number = u16::try_from(self.all.len()).ok().and_then(NonZeroU16::new);
-            number.expect("more than 65,535 different lines have scheduled callbacks")
+            number.expect("more than 65,535 different lines have set timers")
         })
     }
 
@@ -133,10 +137,6 @@ impl Shelves {
     fn shelf_of(&self, callback: Callback) -> &(Rc<dyn Shelf>, Origin) {
         &self.all[usize::from(callback.shelf.get() - 1)]
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
-    }
 }
 
 fn address(origin: Origin) -> usize {
@@ -144,7 +144,7 @@ fn address(origin: Origin) -> usize {
 }
 
 #[must_use = "run it or discard it"]
-pub(crate) struct Claimed {
+pub(super) struct Claimed {
     shelf: Rc<dyn Shelf>,
     slot: usize,
     pub origin: Origin,
