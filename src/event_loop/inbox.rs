@@ -24,6 +24,8 @@ const TOKEN: mio::Token = mio::Token(usize::MAX);
 /// Each batch, its line, and how many of its jobs have run.
 type Jobs = VecDeque<(Box<dyn Batch + Send>, Origin, usize)>;
 
+/// Aligned so that its lock does not share a cache line with its `Arc`'s counts.
+#[repr(align(64))]
 pub(crate) struct Inbox {
     queue: Mutex<Shared>,
     /// Lets the loop look without taking the lock. It changes only under the lock.

@@ -1,9 +1,11 @@
 //! Threads for work that blocks.
 //!
-//! A pool starts with no threads. Whenever a job is waiting, exactly one thread is on its way to
-//! the queue: woken, or else newly started. When that thread takes a job and leaves others behind,
-//! it sends for the next. So slow jobs soon have a thread each, while a burst of quick ones is
-//! finished by the few threads that got there first.
+//! A pool starts with no threads. Whenever a job is waiting, one thread is on its way to the queue:
+//! woken, or else newly started. When that thread takes a job and leaves others behind, it sends
+//! for the next. So slow jobs soon have a thread each.
+//!
+//! Quick jobs are best left to one thread. A thread that arrives to find them flowing *stands by*
+//! instead: it naps, and looks again, and until then nobody else is sent for.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,6 +20,12 @@ use crate::event_loop::scope::message_of;
 use crate::event_loop::spin;
 use crate::lock::lock;
 use crate::{Promise, Watcher};
+
+/// Jobs that flow faster than this would only be slowed by another thread at the queue.
+const QUICK_JOB: Duration = Duration::from_micros(2);
+
+/// How long a job may be held up when the flow stops at a slow one.
+const STANDBY_NAP: Duration = Duration::from_micros(200);
 
 /// While jobs come in a stream, a thread lets them gather for this long. Taking each as it comes
 /// would pull the queue from one core's cache to the other's for every job.
@@ -62,6 +70,9 @@ struct State {
     sleeping: usize,
     /// A thread has been sent for, and has not yet looked at the queue.
     one_is_coming: bool,
+    has_standby: bool,
+    /// When a thread was last sent for or began to stand by, and the jobs taken since.
+    flow: (Instant, u32),
     max_threads: usize,
     idle_timeout: Duration,
 }
@@ -79,6 +90,8 @@ impl BlockingPool {
             threads: 0,
             sleeping: 0,
             one_is_coming: false,
+            has_standby: false,
+            flow: (Instant::now(), 0),
             max_threads: max_threads.max(1),
             idle_timeout: Self::IDLE_TIMEOUT,
         };
@@ -153,9 +166,11 @@ impl BlockingPool {
     }
 
     fn send_for_a_thread(&self, mut state: MutexGuard<'_, State>) {
-        if state.jobs.is_empty() || state.one_is_coming {
+        let is_watched = state.has_standby && state.threads > state.sleeping;
+        if state.jobs.is_empty() || state.one_is_coming || is_watched {
             return;
         }
+        state.flow = (Instant::now(), 0);
         if state.sleeping > 0 {
             state.one_is_coming = true;
             drop(state);
@@ -193,9 +208,41 @@ impl BlockingPool {
         let mut state = lock(&self.0.state);
         loop {
             state.one_is_coming = false;
+            let (since, taken) = state.flow;
+            let is_needed =
+                state.threads - state.sleeping == 1 || QUICK_JOB * taken < since.elapsed();
+            if is_needed {
+                state = self.take_jobs(state);
+            }
+
+            let stands_by = !is_needed && !std::mem::replace(&mut state.has_standby, true);
+            if stands_by {
+                state.flow = (Instant::now(), 0);
+            }
+            let timeout = if stands_by { STANDBY_NAP } else { state.idle_timeout };
+            state.sleeping += 1;
+            let waited;
+            (state, waited) = self
+                .0
+                .work_arrived
+                .wait_timeout(state, timeout)
+                .unwrap_or_else(PoisonError::into_inner);
+            state.sleeping -= 1;
+            if stands_by {
+                state.has_standby = false;
+            } else if waited.timed_out() && state.jobs.is_empty() && !state.one_is_coming {
+                state.threads -= 1;
+                return;
+            }
+        }
+    }
+
+    /// Returns when the queue is empty.
+    fn take_jobs<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        loop {
             let mut done = 0;
             while let Some(job) = state.jobs.pop_front() {
-                done += 1;
+                (done, state.flow.1) = (done + 1, state.flow.1.saturating_add(1));
                 self.send_for_a_thread(state);
                 // The job's own panic is caught inside it. This is for one in dropping its result.
                 let _ = catch_unwind(AssertUnwindSafe(|| job(Ok(()))));
@@ -206,29 +253,17 @@ impl BlockingPool {
             if !std::mem::replace(&mut state.one_is_coming, true) {
                 self.0.doorbell.store(false, Ordering::Relaxed);
                 drop(state);
-                let not_before = Instant::now() + if done > 1 { GATHERING } else { Duration::ZERO };
+                let not_before =
+                    Instant::now() + if done > 1_u64 { GATHERING } else { Duration::ZERO };
                 spin::until(|| {
                     Instant::now() >= not_before && self.0.doorbell.load(Ordering::Relaxed)
                 });
                 state = lock(&self.0.state);
                 state.one_is_coming = false;
-                if !state.jobs.is_empty() {
-                    continue;
-                }
             }
-            state.jobs.shrink_to(Self::MAX_THREADS);
-            state.sleeping += 1;
-            let (timeout, waited);
-            timeout = state.idle_timeout;
-            (state, waited) = self
-                .0
-                .work_arrived
-                .wait_timeout(state, timeout)
-                .unwrap_or_else(PoisonError::into_inner);
-            state.sleeping -= 1;
-            if waited.timed_out() && state.jobs.is_empty() && !state.one_is_coming {
-                state.threads -= 1;
-                return;
+            if state.jobs.is_empty() {
+                state.jobs.shrink_to(Self::MAX_THREADS);
+                return state;
             }
         }
     }

@@ -54,8 +54,8 @@ impl<F: FnOnce() + 'static> Shelf for RefCell<Slab<F>> {
 fn take<F>(shelf: &RefCell<Slab<F>>, slot: usize) -> F {
     let mut closures = shelf.borrow_mut();
     let closure = closures.remove(slot);
-    // Trying only at each halving spreads the cost over the removals.
-    if closures.capacity() > (SPARE_BYTES / size_of::<(F, usize)>()).max(4 * closures.len())
+    // Shrinking walks the whole slab, so it waits until nearly all have gone, and tries only at each halving.
+    if closures.capacity() > (SPARE_BYTES / size_of::<(F, usize)>()).max(256 * closures.len())
         && closures.len().count_ones() <= 1
     {
         shrink(&mut closures);
