@@ -10,7 +10,8 @@ from pathlib import Path
 from servers import BUILT, PEERS, ROOT
 
 OURS = "tidewheel"
-AXUM_EXAMPLE = "axum-example"
+# Examples that are packages of their own.
+PACKAGES = {"axum-example", "mini-node"}
 IDENTITY, FILES = BUILT / "identity.pem", BUILT / "files"
 
 NETTY_PARTS = ("common", "buffer", "resolver", "transport", "codec")
@@ -18,9 +19,10 @@ CLASS_PATH = ":".join([str(BUILT), *(f"/usr/share/java/netty-{part}.jar" for par
 INTERPRETED = {
     "netty": ["java", "-XX:+UseSerialGC", "-cp", CLASS_PATH, "LineEcho"],
     "node": ["node", f"{PEERS}/node.mjs"],
+    "node-script": ["node"],
 }
 # The seconds of load that a just-in-time compiler gets before anything is measured.
-WARM_UP = {"netty": 5.0, "node": 1.0}
+WARM_UP = {"netty": 5.0, "node": 1.0, "node-script": 3.0}
 C_SOURCES = {
     "floor": PEERS / "floor.c",
     "libuv": PEERS / "libuv.c",
@@ -36,7 +38,7 @@ MAKE_IDENTITY = (
 def command(contender: str, arguments: list[str]) -> list[str]:
     program, *mode = contender.split()
     if program == OURS:
-        folder = "release" if mode[0] == AXUM_EXAMPLE else "release/examples"
+        folder = "release" if mode[0] in PACKAGES else "release/examples"
         return [f"{ROOT}/target/{folder}/{mode[0]}", *arguments, *mode[1:]]
     if program == "nginx":
         return ["nginx", "-e", "stderr", "-p", ".", "-c", f"{mode[0]}.conf"]
@@ -56,10 +58,10 @@ def build(contenders: Iterable[str]) -> None:
     cargo = ["cargo", "build", "--quiet", "--release"]
     BUILT.mkdir(parents=True, exist_ok=True)
 
-    if plain := examples - {AXUM_EXAMPLE}:
+    if plain := examples - PACKAGES:
         run(*cargo, "--all-features", *(f"--example={name}" for name in plain))
-    if AXUM_EXAMPLE in examples:
-        run(*cargo, "--package", AXUM_EXAMPLE)
+    for package in examples & PACKAGES:
+        run(*cargo, "--package", package)
     if in_rust := programs - {*C_SOURCES, *INTERPRETED}:
         places = ["--manifest-path", f"{PEERS}/Cargo.toml", "--target-dir", str(BUILT)]
         run(*cargo, *places, *(f"--bin={name}" for name in in_rust))

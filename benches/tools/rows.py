@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from measures import Memory, SelfTimed, UnderLoad, bytes_per_connection, peak_mib
-from programs import AXUM_EXAMPLE, OURS
-from servers import Transport
+from programs import OURS
+from servers import ROOT, Transport
 
 
 @dataclass
@@ -73,6 +73,7 @@ ROUND_TRIP = SelfTimed(both_cores=True, by_wall_time=True)
 THREADS = ["libuv_micro", "tokio_micro"]
 HTTP = ["node http", "hyper flush", "may http", "floor http"]
 ECHO = ["node echo", "tokio echo", "libuv echo"]
+HELLO_JS = ROOT / "examples/mini-node/programs/hello.js"
 UNIX = ["tokio unix", "libuv echo"]
 
 ROWS = {
@@ -96,13 +97,14 @@ ROWS = {
     "http-async-pipelined": Row(
         "hello_async", [f"{OURS} hello", "hyper flush"], load("http 128 16")
     ),
-    "axum": Row(AXUM_EXAMPLE, ["axum http"], load("http 128 1")),
+    "axum": Row("axum-example", ["axum http"], load("http 128 1")),
     **{
         f"connections-{name}": Row(
             "hello", ["hyper flush", "may http"], load(f"http {count} 1"), shows_p99=True
         )
         for name, count in CONNECTIONS.items()
     },
+    "mini-node": Row("mini-node", ["node-script"], load("http 128 1"), f"{HELLO_JS} {{addr}}"),
     # Bodies.
     **{f"down-{size}": body("whole", size) for size in SIZES},
     **{f"down-chunks-{size}": body("chunks", size) for size in NOT_EMPTY},

@@ -42,6 +42,10 @@ class Server:
             raise ProcessLookupError("the server has exited")
         return int(found[1]) * 1024
 
+    def cpu_seconds(self) -> float:
+        """Exact, unlike the tick counts in /proc: this is the id of the process's CPU clock."""
+        return time.clock_gettime(~self.pid << 3 | 2)
+
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 

@@ -10,6 +10,9 @@ use crate::Watcher;
 use crate::stream::Transport;
 use crate::stream::read_buffer::ReadBuffer;
 
+/// The most that is encrypted at once. Each such piece of a large write takes a turn of the loop.
+const ENCRYPTED_AHEAD_BYTES: usize = 256 * 1024;
+
 pub(super) struct Tls {
     inner: Box<dyn Transport>,
     pub session: rustls::Connection,
@@ -25,7 +28,8 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    pub fn new(inner: Box<dyn Transport>, session: rustls::Connection) -> Self {
+    pub fn new(inner: Box<dyn Transport>, mut session: rustls::Connection) -> Self {
+        session.set_buffer_limit(Some(ENCRYPTED_AHEAD_BYTES));
         Self {
             inner,
             session,

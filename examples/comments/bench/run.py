@@ -20,7 +20,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "benches/tools"))
 
-from servers import LOAD_CORE, ROOT, SERVER_CORE, Server, on_core, running
+from servers import LOAD_CORE, ROOT, SERVER_CORE, Server, on_cores, running
 
 HERE = Path(__file__).resolve().parent
 CONNECTIONS = 64
@@ -46,7 +46,7 @@ class Rig:
     def start(self, command: str, core: int = SERVER_CORE) -> Server:
         """Runs a shell command that is to listen at $APP_PORT."""
         script = f"address={{addr}}; export APP_PORT=${{address#*:}}; exec {command}"
-        return self.stack.enter_context(running(f"sh|-c|{script}", core))
+        return self.stack.enter_context(running(["sh", "-c", script], core=core))
 
     def sql(self, script: str) -> None:
         client = ["mariadb", "--no-defaults", f"--socket={self.folder}/socket", "--execute", script]
@@ -89,7 +89,7 @@ def get(connection: http.client.HTTPConnection, target: str) -> bytes:
 def load(server: Server, seconds: int) -> tuple[float, float]:
     """Returns the requests a second, and the server's microseconds of CPU for each."""
     url = f"http://127.0.0.1:{server.port}/comments/500"
-    wrk = on_core(LOAD_CORE, ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", url])
+    wrk = on_cores([LOAD_CORE], ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", url])
     before = server.cpu_seconds()
     report = subprocess.run(wrk, check=True, capture_output=True, text=True).stdout
     spent = server.cpu_seconds() - before
