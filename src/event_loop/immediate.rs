@@ -81,8 +81,8 @@ impl Immediates {
         Self { identity: next_serial(), queue: Queue::default(), ignored: BTreeSet::new() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.queue.waiting.is_empty()
+    pub fn holds_any(&self) -> bool {
+        self.queue.holds_any()
     }
 
     #[inline]
@@ -106,6 +106,7 @@ pub(super) fn run_queued() {
     while let Some((part, numbers)) =
         with_loop_or_panic(|state| state.immediates.queue.pop(due.end))
     {
+        // A part is a run of callbacks from one line. One that it no longer has was cancelled.
         for number in numbers.filter(|number| part.batch.has(part.index(*number))) {
             run_callback(Call::Immediate(number), part.origin, || {
                 part.batch.run(part.index(number))

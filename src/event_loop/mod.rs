@@ -144,7 +144,7 @@ impl EventLoop {
 
     /// Whether the next turn has something to do without waiting.
     pub fn has_work_ready(&self) -> bool {
-        with_loop_or_panic(|state| turn::has_work_ready(state) || !state.ticks.is_empty())
+        with_loop_or_panic(|state| turn::has_work_ready(state) || state.ticks.has_waiting())
     }
 
     #[track_caller]

@@ -74,6 +74,11 @@ impl Queue {
         part.batch.has(part.index(number)).then_some(part)
     }
 
+    /// Whether a callback is left, even one that was handed out just before a panic unwound.
+    pub fn holds_any(&self) -> bool {
+        self.numbers().any(|number| self.find(number).is_some())
+    }
+
     /// The numbers that [`find`](Self::find) may know.
     pub fn numbers(&self) -> Range<u64> {
         self.parts.front().map_or(0, |first| first.first)..self.waiting.end

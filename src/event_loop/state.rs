@@ -42,6 +42,8 @@ pub(crate) struct State {
     pub mail: Mail,
     pub panics: Panics,
     pub turns: u64,
+    /// How often tasks have been woken in this turn.
+    pub wake_ups: u32,
     pub stop_requested: bool,
     pub running: bool,
 }
@@ -61,6 +63,7 @@ impl State {
             hooks: Hooks::default(),
             panics: Panics::new(on_panic),
             turns: 0,
+            wake_ups: 0,
             stop_requested: false,
             running: false,
         })
@@ -79,8 +82,8 @@ impl State {
         let empty = jobs.is_empty()
             && self.watchers.is_empty()
             && self.timers.is_empty()
-            && self.immediates.is_empty()
-            && self.ticks.is_empty();
+            && !self.immediates.holds_any()
+            && !self.ticks.holds_any();
         let fresh_timers = Timers::new(self.timers.clock.clone());
         (!empty).then(|| {
             (

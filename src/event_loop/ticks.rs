@@ -51,8 +51,12 @@ pub(crate) struct Ticks {
 
 impl Ticks {
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.ticks.waiting.is_empty() && self.microtasks.waiting.is_empty()
+    pub fn has_waiting(&self) -> bool {
+        !(self.ticks.waiting.is_empty() && self.microtasks.waiting.is_empty())
+    }
+
+    pub fn holds_any(&self) -> bool {
+        self.ticks.holds_any() || self.microtasks.holds_any()
     }
 
     #[inline]
@@ -74,7 +78,7 @@ fn drain_both_queues() {
         return;
     }
     let _draining = Draining::begin();
-    while with_loop_or_panic(|state| !state.ticks.is_empty()) {
+    while with_loop_or_panic(|state| state.ticks.has_waiting()) {
         drain_queue(Call::Tick);
         drain_queue(Call::Microtask);
     }
@@ -86,6 +90,7 @@ fn drain_queue(call: Call) {
     while let Some((part, numbers)) =
         with_loop_or_panic(|state| state.ticks.queue(call).pop(u64::MAX))
     {
+        // A part is a run of callbacks from one line, and `run` calls one of them.
         for number in numbers {
             contain(call, part.origin, || part.batch.run(part.index(number)));
         }

@@ -30,6 +30,7 @@ pub(crate) enum Phase {
 pub(super) fn turn(max_wait: Option<Duration>) -> io::Result<()> {
     with_loop_or_panic(|state| {
         state.turns += 1;
+        state.wake_ups = 0;
         probe::note(|| Event::TurnBegan(state.turns));
     });
 

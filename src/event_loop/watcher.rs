@@ -184,8 +184,8 @@ impl Watcher {
 
     /// For an object whose own code is quick, so that only its listeners need to be timed.
     #[cfg(feature = "net")]
-    pub(crate) fn set_go_between(&self) {
-        self.change(|entry| entry.go_between = true);
+    pub(crate) fn set_go_between(&self, go_between: bool) {
+        self.change(|entry| entry.go_between = go_between);
     }
 
     #[inline]

@@ -174,9 +174,10 @@ impl Group {
         let Some(shared) = self.members.get::<RefCell<Members>>() else {
             return Promise::resolved(Ok(CloseReport::default()));
         };
+        let close_local = shared.borrow().close_local.clone(); // It may be the user's code.
+        let local = close_local.map(|close| close(limit).map(Ok));
         let (mut members, (promise, resolver)) = (shared.borrow_mut(), promise());
         members.boss.take().into_iter().for_each(Acceptor::stop);
-        let local = members.close_local.as_ref().map(|close| close(limit).map(Ok));
         let reports = members.workers.iter_mut().map(|worker| worker.close_within(limit));
         let reports = Promise::all(reports.chain(local));
         members.waiting.push(resolver);

@@ -32,7 +32,8 @@ impl Worker {
         build: Arc<impl Fn(usize) -> io::Result<S> + Send + Sync + 'static>,
         listener: Option<TcpListener>,
     ) -> io::Result<Self> {
-        let ((report, started), thread) = (mpsc::channel(), LoopThread::spawn()?);
+        let (report, started) = mpsc::channel();
+        let thread = LoopThread::spawn_named(format!("worker {number}"))?;
         let mut worker = Self { remote: thread.remote().unref(), thread: Some(thread) };
         worker.remote().execute(move || {
             let built = build(number).and_then(|server| {

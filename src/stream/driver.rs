@@ -56,7 +56,6 @@ impl Stream {
             };
             Rc::new(Self { state: RefCell::new(state), listeners: Listeners::default() })
         });
-        watcher.set_go_between();
         Socket(watcher)
     }
 
@@ -184,6 +183,7 @@ impl State {
             return;
         }
         let opened = transport.open(self.watcher);
+        self.watcher.set_go_between(transport.is_quick());
         match transport.direction() {
             Direction::Both => {}
             Direction::In => self.output.ending = Ending::NeverOpen,

@@ -29,8 +29,6 @@ const SPARE_TASKS: usize = 256;
 
 thread_local! {
     static SPARE: RefCell<Vec<Watcher>> = const { RefCell::new(Vec::new()) };
-    /// A turn's number, and how many polls it has queued.
-    static BUDGET: Cell<(u64, u32)> = const { Cell::new((0, 0)) };
 }
 
 /// Runs `future` on this loop, starting after the current callback. It need not be `Send`.
@@ -202,13 +200,11 @@ impl Watch for Task {
 }
 
 fn take_from_budget() -> bool {
-    let turn = with_loop(|state| state.turns).unwrap_or(0);
-    let spent = match BUDGET.get() {
-        (counted_turn, spent) if counted_turn == turn => spent,
-        _ => 0,
-    };
-    BUDGET.set((turn, spent.saturating_add(1)));
-    spent < POLLS_PER_TURN
+    let within_budget = with_loop(|state| {
+        state.wake_ups = state.wake_ups.saturating_add(1);
+        state.wake_ups <= POLLS_PER_TURN
+    });
+    within_budget.unwrap_or(false)
 }
 
 /// A `Waker` may travel to any thread, so it holds the task's key and the way back to its loop.

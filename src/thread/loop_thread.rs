@@ -27,13 +27,16 @@ pub struct LoopThread {
 impl LoopThread {
     /// Starts the thread, and returns when its loop is ready.
     pub fn spawn() -> io::Result<Self> {
+        Self::spawn_named("tidewheel-loop".into())
+    }
+
+    pub(crate) fn spawn_named(name: String) -> io::Result<Self> {
         let (report, started) = mpsc::channel();
-        let thread =
-            std::thread::Builder::new().name("tidewheel-loop".into()).spawn(move || {
-                let event_loop = EventLoop::new()?;
-                report.send(event_loop.remote()).map_err(io::Error::other)?;
-                event_loop.run_to_the_end()
-            })?;
+        let thread = std::thread::Builder::new().name(name).spawn(move || {
+            let event_loop = EventLoop::new()?;
+            report.send(event_loop.remote()).map_err(io::Error::other)?;
+            event_loop.run_to_the_end()
+        })?;
         match started.recv() {
             Ok(remote) => Ok(Self { remote, thread }),
             Err(unstarted) => wait_for(thread).and(Err(io::Error::other(unstarted))),

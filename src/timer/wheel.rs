@@ -143,6 +143,12 @@ impl<T> Wheel<T> {
     /// Makes a batch of every entry whose deadline is not after `now`, for [`pop_due`](Self::pop_due).
     pub fn expire(&mut self, now: Nanos) {
         self.batch_end = now;
+        // A virtual clock's jump leaves entries in line, and a newcomer may be earlier than they are.
+        while let Some((_, key)) = self.due.pop_front() {
+            if self.entries.get(key).is_some_and(|entry| entry.place == Place::DUE) {
+                self.put(key.slot(), NEWCOMERS);
+            }
+        }
         self.file_newcomers();
         self.line_up();
     }

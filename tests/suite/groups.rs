@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use tidewheel::group::{self, Layout};
-use tidewheel::{http, net, pipeline, set_interval, set_timeout};
+use tidewheel::{Promise, http, inspect, net, pipeline, set_interval, set_timeout};
 
 use crate::http::GET;
-use crate::support::{PATIENCE, Peer, TestLoop, ms, secs};
+use crate::support::{PATIENCE, Peer, TestLoop, logged, ms, secs};
 
 /// Each loop counts for itself, in a plain variable.
 fn counting_server(worker: usize) -> io::Result<http::Server> {
@@ -148,4 +149,27 @@ fn an_unreferenced_group_does_not_hold_the_loop() {
         group.reref();
         assert!(event_loop.step());
     }
+}
+
+#[test]
+fn a_servers_own_close_may_list_the_handles() {
+    #[derive(Clone, Copy)]
+    struct Curious(net::Server);
+
+    impl group::Serve for Curious {
+        fn net(&self) -> net::Server {
+            self.0
+        }
+
+        fn close_within(&self, limit: Duration) -> Promise<net::CloseReport> {
+            log::info!("{}", inspect::handles());
+            self.0.close_within(limit)
+        }
+    }
+
+    let event_loop = TestLoop::new();
+    let build = |_| Ok(Curious(net::create_server(|_| {})));
+    let group = group::listen("127.0.0.1:0", Layout::Single, build).unwrap();
+    assert_eq!(event_loop.wait(group.close()).unwrap().cut, 0);
+    assert_eq!(logged("0 workers"), 1);
 }

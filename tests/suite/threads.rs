@@ -2,7 +2,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use tidewheel::{
     BlockingPool, LoopThread, Promise, net, remote, remote_promise, set_timeout, spawn_blocking,
@@ -187,4 +187,23 @@ fn jobs_of_several_kinds_keep_their_order_through_bursts_panics_and_turns() {
     drop(remote);
     assert!(event_loop.run().unwrap_err().to_string().starts_with("1 panic"));
     assert!(noted.try_iter().eq(0..20_000));
+}
+
+#[test]
+fn jobs_that_block_never_starve_the_quick_ones_behind_them() {
+    for idle_micros in [0, 100, 300, 50_000] {
+        let (event_loop, pool) = (TestLoop::new(), BlockingPool::new("mixed", 6));
+        pool.set_idle_timeout(Duration::from_micros(idle_micros));
+        for quick_per_blocked in [1, 60, 240].repeat(5) {
+            let gate = Arc::new(Barrier::new(6));
+            let (mut blocked, mut quick) = (vec![], vec![]);
+            for gate in std::iter::repeat_n(Arc::clone(&gate), 5) {
+                blocked.push(pool.spawn(move || _ = gate.wait()));
+                quick.extend((0..quick_per_blocked).map(|_| pool.spawn(|| ())));
+            }
+            assert!(event_loop.wait(Promise::all(quick)).iter().all(Result::is_ok));
+            gate.wait();
+            assert!(event_loop.wait(Promise::all(blocked)).iter().all(Result::is_ok));
+        }
+    }
 }

@@ -3,6 +3,7 @@ mod combinators;
 mod embedding;
 mod emitter;
 mod lifetime;
+mod model;
 mod order;
 mod panics;
 mod tasks;

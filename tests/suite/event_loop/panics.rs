@@ -1,3 +1,5 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use tidewheel::{
     OnPanic, callback_scope, net, next_tick, set_immediate, set_interval, set_timeout, spawn,
 };
@@ -35,6 +37,24 @@ fn unwind_lets_a_panic_through() {
     let event_loop = TestLoop::new();
     set_immediate(|| next_tick(|| panic!("straight through")));
     let _ = event_loop.run();
+}
+
+#[test]
+fn what_an_unwind_leaves_unrun_is_dropped_while_there_is_a_loop() {
+    let queues: [fn(Box<dyn FnOnce()>); 2] = [|f| _ = set_immediate(f), |f| next_tick(f)];
+    for queue in queues {
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        let dropped = record.note("dropped");
+        let uses_the_loop = OnDrop(move || {
+            next_tick(|| {});
+            dropped();
+        });
+        queue(Box::new(|| panic!("expected")));
+        queue(Box::new(move || drop(uses_the_loop)));
+        assert!(catch_unwind(AssertUnwindSafe(|| event_loop.run())).is_err());
+        drop(event_loop);
+        assert_eq!(record.all(), ["dropped"]);
+    }
 }
 
 #[test]

@@ -160,3 +160,16 @@ fn the_handle_and_the_waker_of_a_finished_task_do_nothing_to_the_next() {
     assert!(second.is_filled());
     assert!(tidewheel::inspect::handles().is_empty());
 }
+
+#[test]
+fn a_new_loop_has_a_new_budget() {
+    for _ in 0..2 {
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        event_loop.enter(|| {
+            for ran in std::iter::repeat_with(|| record.note("ran")).take(3000) {
+                spawn(async move { ran() });
+            }
+        });
+        assert_eq!(record.len(), 3000);
+    }
+}

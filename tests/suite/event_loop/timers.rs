@@ -204,3 +204,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_past_instant_goes_before_the_timer_that_the_virtual_clock_jumped_to() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let start = now();
+    set_timeout(ms(10), record.note("10"));
+    event_loop.turn(None).unwrap();
+    set_timeout_at(start + ms(5), record.note("5"));
+    event_loop.run().unwrap();
+    assert_eq!(record.all(), ["5", "10"]);
+}

@@ -1,7 +1,8 @@
+use std::io;
 use std::panic::Location;
 use std::thread::sleep;
 
-use tidewheel::{callback_scope, http, inspect, next_tick, set_immediate};
+use tidewheel::{Watcher, callback_scope, http, inspect, net, next_tick, set_immediate, stream};
 
 use crate::support::{Example, Peer, TestLoop, logged, ms};
 
@@ -32,6 +33,40 @@ fn a_slow_tick_or_handler_is_blamed_and_not_what_called_it() {
     Peer::connect(&event_loop, server.listen("127.0.0.1:0").unwrap().local_addr()).get("/");
     assert_eq!(blamed(line), 1);
     assert!(blamed(line + 1) >= 1);
+}
+
+#[test]
+fn a_slow_transport_is_blamed_and_not_the_callback_before_it() {
+    struct Slow;
+
+    impl stream::Transport for Slow {
+        fn open(&mut self, _: Watcher) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn close(&mut self, _: Watcher) {}
+
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::WouldBlock.into())
+        }
+
+        fn write(&mut self, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
+            sleep(ms(10));
+            Ok(parts[0].len())
+        }
+
+        fn shutdown(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let event_loop = TestLoop::new();
+    inspect::set_slow_callback_limit(ms(10));
+    let line = line!() + 1;
+    let socket = net::Socket::new(Slow).unref();
+    set_immediate(move || _ = socket.write("x"));
+    event_loop.run().unwrap();
+    assert!(blamed(line) >= 1);
 }
 
 #[test]
