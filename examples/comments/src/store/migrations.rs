@@ -2,6 +2,8 @@
 //!
 //! A step that has been released is never edited: a database of any version must open in every
 //! later release. The one row of `comments_format` outlives every rollback.
+//!
+//! MySQL cannot undo half a step, so each of its steps is written to be run again after a crash.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -24,9 +26,11 @@ struct Dialect {
     steps: &'static [Step],
     /// Counts the tables called `comments_format`.
     count_format_tables: &'static str,
+    /// Counts the tables called `comments` that the first step must not take for its own.
+    count_foreign_tables: &'static str,
     /// Keeps other migrations out until `finish`, or until the connection closes.
     begin: &'static str,
-    /// Keeps a comment from arriving between being counted and being dropped.
+    /// Keeps a comment from arriving between the last look at the table and its end.
     hold_writers: &'static str,
     finish: &'static str,
 }
@@ -38,6 +42,7 @@ const SQLITE: Dialect = Dialect {
         down_drops_comments: true,
     }],
     count_format_tables: "SELECT COUNT(*) FROM sqlite_schema WHERE name = 'comments_format'",
+    count_foreign_tables: "SELECT COUNT(*) FROM sqlite_schema WHERE name = 'comments'",
     begin: "BEGIN IMMEDIATE",
     hold_writers: "",
     finish: "COMMIT",
@@ -51,6 +56,9 @@ const MYSQL: Dialect = Dialect {
     }],
     count_format_tables: "SELECT COUNT(*) FROM information_schema.tables \
                           WHERE table_schema = DATABASE() AND table_name = 'comments_format'",
+    count_foreign_tables: "SELECT COUNT(*) FROM information_schema.tables \
+                           WHERE table_schema = DATABASE() AND table_name = 'comments' \
+                           AND table_comment <> 'made by comments migrate'",
     // The wait is longer than `TIMEOUT`, so it ends with the lock or with an error.
     begin: "DO GET_LOCK(CONCAT('comments ', SHA1(DATABASE())), 86400)",
     hold_writers: "LOCK TABLES comments WRITE, comments_format WRITE",
@@ -113,13 +121,19 @@ impl<'a> Migrator<'a> {
     fn migrate(&mut self) -> io::Result<(usize, usize)> {
         self.connection.run_script(self.dialect.begin)?;
         let format = self.format()?;
+        let before = format.as_ref().map_or(0, |format| format.version);
+        if before == 0 && self.numbers(self.dialect.count_foreign_tables)? != Some([0]) {
+            return Err(io::Error::other(format!(
+                "a table called comments already exists in {}, and this program did not make it",
+                self.backend
+            )));
+        }
         if format.is_none() {
             let identity = (RandomState::new().hash_one(std::process::id()) >> 1).cast_signed();
             self.connection.run_script(CREATE_FORMAT_TABLE)?;
             let insert = "INSERT INTO comments_format VALUES (?, 0, 0)";
             self.connection.execute(insert, &[Value::Integer(identity)])?;
         }
-        let before = format.unwrap_or_default().version;
         for (step, version) in self.dialect.steps.iter().zip(1..).skip(before) {
             self.go_to(version, step.up)?;
         }
@@ -132,9 +146,11 @@ impl<'a> Migrator<'a> {
         let before = self.format()?.unwrap_or_default().version;
         let Some(after) = before.checked_sub(1) else { return Ok((0, 0)) };
         let step = &self.dialect.steps[after];
-        if step.down_drops_comments && !may_drop_comments {
+        if step.down_drops_comments {
             self.connection.run_script(self.dialect.hold_writers)?;
-            if let Some([count @ (1..)]) = self.numbers("SELECT COUNT(*) FROM comments")? {
+            if !may_drop_comments
+                && let Some([count @ (1..)]) = self.numbers("SELECT COUNT(*) FROM comments")?
+            {
                 return Err(io::Error::other(format!(
                     "this would delete every comment in {} ({count}); to do so, add --drop-comments",
                     self.backend

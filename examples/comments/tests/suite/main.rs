@@ -61,6 +61,7 @@ fn main() {
         outages::mysql_hangs,
         outages::a_full_queue_refuses_the_excess,
         migrations::mysql_is_migrated_only_when_asked,
+        migrations::a_step_that_was_cut_short_can_be_run_again,
         settings::wrong_mysql_settings_are_named,
     ];
     let alone: Tests<fn(), _> = named![

@@ -89,3 +89,22 @@ pub fn mysql_is_migrated_only_when_asked(site: Site) {
     assert_eq!(at_once.iter().filter(|said| said.contains("from version 0")).count(), 1);
     assert_eq!(site.start().add("first"), 1);
 }
+
+pub fn a_step_that_was_cut_short_can_be_run_again(site: Site) {
+    let up = include_str!("../../migrations/mysql/1.up.sql");
+    let down = include_str!("../../migrations/mysql/1.down.sql");
+    let mut newest = site.start().add("dropped");
+    for (script, is_up) in [(down, false), (up, true)] {
+        for cut in script.match_indices(';').map(|(at, _)| at) {
+            site.run(&["rollback", "--drop-comments"]).unwrap();
+            if !is_up {
+                site.run(&["migrate"]).unwrap();
+            }
+            site.sql(&script[..cut]);
+            site.run(&["migrate"]).unwrap();
+            let app = site.start();
+            assert_eq!(app.all().len(), 0, "{}", &script[..cut]);
+            assert!(std::mem::replace(&mut newest, app.add("later")) < newest);
+        }
+    }
+}
