@@ -1,5 +1,9 @@
 //! One HTTP connection: a listener on a socket that runs one exchange at a time, in order.
 //!
+//! An *exchange* is a request with its response, and a *head* is all that comes before a body. Every
+//! event leads to [`Connection::drive`], so start there. While that runs, the exchange is *attended*:
+//! a change to it will be seen without a wake-up.
+//!
 //! It keeps no buffer. What it cannot use yet, such as a pipelined request behind a slow one, it
 //! puts back into the socket, and pauses it. It keeps no timer either: it tells the socket how
 //! long the thing that it now waits for may take, and only when that changes.

@@ -97,22 +97,21 @@ fn next_lap(origin: Origin) {
 /// Returns the time, and how many calls the next lap may have.
 fn end_lap() -> (Instant, u32) {
     let now = Instant::now();
-    let (Some(origin), Some((began, allowed))) = (TIMED.take(), LAP.get()) else {
+    let (Some(origin), Some((began, _))) = (TIMED.take(), LAP.get()) else {
         return (now, CALLS_PER_QUICK_LAP);
     };
     let took = now - began;
     if took >= LIMIT.get() {
-        warn(origin, took, allowed - CALLS_LEFT.get());
+        warn(origin, took);
         return (Instant::now(), 1); // The logger's time is nobody's fault.
     }
     (now, if took < QUICK_LAP { CALLS_PER_QUICK_LAP } else { 1 })
 }
 
 #[cold]
-fn warn(origin: Origin, took: Duration, calls: u32) {
+fn warn(origin: Origin, took: Duration) {
     // Before the first turn nobody is waiting, and starting up is often slow.
     if with_loop(|state| state.turns) > Some(0) {
-        let over = if calls > 1 { format!(", over {calls} calls") } else { String::new() };
-        log::warn!("the callback registered at {origin} blocked the loop for {took:.0?}{over}");
+        log::warn!("the callback registered at {origin} blocked the loop for {took:.0?}");
     }
 }

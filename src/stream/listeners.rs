@@ -159,7 +159,8 @@ impl Listeners {
         for position in 0..count {
             if let Some((listener, origin, hears)) = self.prepare(position, kind, spent) {
                 // A listener with nothing left to hear is dropped in here, as dropping is user code.
-                all_finished &= run_callback(Call::Listener(event.name()), origin, move || {
+                let call = if hears { Call::Listener(event.name()) } else { Call::Drop };
+                all_finished &= run_callback(call, origin, move || {
                     if hears {
                         listener.on_event(event);
                     }

@@ -110,6 +110,8 @@ impl State {
         }
     }
 
+    /// The *burst* is all that was written in the turn that filled the queue. It does not count
+    /// against the peer, who has had no chance to read it, so one large reply is always taken.
     #[inline(never)]
     fn admit_beyond(&mut self, full: usize, length: usize) -> Option<bool> {
         let turn = with_loop(|state| state.turns)?;

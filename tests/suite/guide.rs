@@ -31,7 +31,6 @@ fn words(line: &str) -> Vec<&str> {
         let is_duration = word.trim_end_matches([',', 'm', 'µ', 's']).parse::<f64>().is_ok();
         word.starts_with("127.0.0.1:") || (is_duration && word.contains('s'))
     };
-    let line = line.split(", over ").next().unwrap();
     line.split_whitespace().map(|word| if varies(word) { "_" } else { word }).collect()
 }
 

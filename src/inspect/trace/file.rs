@@ -1,8 +1,9 @@
 //! The trace's file, which is whole at every moment.
 //!
-//! Ctrl-C gives a program no chance to finish a file. So each write ends with the closing
-//! brackets, and the next one starts on top of them. A thread does that every few milliseconds,
-//! which also covers a loop that is stuck in a callback. All the loops of a process share the file.
+//! Ctrl-C gives a program no chance to finish a file. So each write ends with the time and the
+//! closing brackets, and the next one starts on top of them. A thread does that every few
+//! milliseconds, which also shows for how long a loop has been stuck in a callback. All the loops
+//! of a process share the file.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -26,7 +27,7 @@ const MAX_MIB: u64 = 100;
 const FLUSH_PERIOD: Duration = Duration::from_millis(20);
 
 /// What comes before and after the events.
-const JSON: (&str, &str) = ("[", "\n]\n");
+const JSON: (&str, &str) = ("[\n", "\n]\n");
 const PAGE: (&str, &str) = (
     concat!(
         include_str!("page/page.html"),
@@ -36,7 +37,7 @@ const PAGE: (&str, &str) = (
         include_str!("page/model.js"),
         include_str!("page/timeline.js"),
         include_str!("page/steps.js"),
-        "</script>\n<script type=\"application/json\" id=\"events\">["
+        "</script>\n<script type=\"application/json\" id=\"events\">[\n"
     ),
     "\n]</script>\n",
 );
@@ -112,29 +113,14 @@ impl Track {
         if self.is_over() {
             return;
         }
-        let mut event = self.event(kind, label, details);
+        let mut event = self.output.event(self.number, kind, label, details);
         if writer.written + (writer.unwritten.len() + event.len()) as u64 > writer.max_bytes {
-            event = self.event('i', Some(("meta", "the trace is full")), None);
+            event = self.output.event(self.number, 'i', Some(("meta", "the trace is full")), None);
             writer.complaint = Some(format!("it is full; {LIMIT_VARIABLE} sets its size"));
             self.output.over.store(true, Ordering::Relaxed);
         }
-        // The first event of all is the first track's name.
-        let separator = if kind == 'M' && self.number == 1 { "\n" } else { ",\n" };
-        writer.unwritten.extend_from_slice(separator.as_bytes());
         writer.unwritten.extend_from_slice(event.as_bytes());
-    }
-
-    fn event(&self, kind: char, label: Option<(&str, &str)>, details: Option<Value>) -> String {
-        let (micros, track) = (self.output.began.elapsed().as_nanos() as f64 / 1000.0, self.number);
-        let mut event = format!(r#"{{"ph":"{kind}","ts":{micros},"pid":1,"tid":{track}"#);
-        if let Some((category, name)) = label {
-            event += &format!(r#","cat":"{category}","name":{}"#, Value::from(name));
-        }
-        if let Some(details) = details {
-            event += &format!(r#","args":{details}"#);
-        }
-        // In the page, a `<` in a file's name could end the script element.
-        event.replace('<', "\\u003c") + "}"
+        writer.unwritten.extend_from_slice(b",\n");
     }
 }
 
@@ -183,6 +169,25 @@ impl Output {
         Ok(Some(output))
     }
 
+    fn event(
+        &self,
+        track: u32,
+        kind: char,
+        label: Option<(&str, &str)>,
+        details: Option<Value>,
+    ) -> String {
+        let micros = self.began.elapsed().as_nanos() as f64 / 1000.0;
+        let mut event = format!(r#"{{"ph":"{kind}","ts":{micros:.3},"pid":1,"tid":{track}"#);
+        if let Some((category, name)) = label {
+            event += &format!(r#","cat":"{category}","name":{}"#, Value::from(name));
+        }
+        if let Some(details) = details {
+            event += &format!(r#","args":{details}"#);
+        }
+        // In the page, a `<` in a file's name could end the script element.
+        event.replace('<', "\\u003c") + "}"
+    }
+
     fn keep_flushing(&self) {
         let complaint = loop {
             std::thread::sleep(FLUSH_PERIOD);
@@ -197,12 +202,13 @@ impl Output {
 
     fn flush(&self, writer: &mut Writer) {
         let mut bytes = std::mem::take(&mut writer.unwritten);
-        if bytes.is_empty() {
+        if bytes.is_empty() && self.over.load(Ordering::Relaxed) {
             return;
         }
         let position = SeekFrom::Start(writer.written);
         writer.written += bytes.len() as u64;
-        bytes.extend_from_slice(writer.ending.as_bytes());
+        let last = self.event(0, 'i', Some(("meta", "the trace ends")), None);
+        bytes.extend_from_slice((last + writer.ending).as_bytes());
         if let Err(error) = writer.file.seek(position).and_then(|_| writer.file.write_all(&bytes)) {
             writer.complaint = Some(error.to_string());
             self.over.store(true, Ordering::Relaxed);

@@ -109,7 +109,7 @@ impl Tracer {
                     self.track.instant("cancelled", &name, json!({ "id": id }));
                 }
             }
-            // Freeing a watcher is a callback only so that a panic in a `Drop` is contained.
+            // Freeing a watcher or a listener is a callback only so that a panic in a `Drop` is contained.
             Event::CallBegan(Call::Drop, origin) => {
                 self.running.push((Call::Drop, Cause { id: 0, origin }));
             }

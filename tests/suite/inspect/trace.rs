@@ -75,6 +75,7 @@ turn 2
   timers
     timeout";
     assert_eq!(outline(&events), expected);
+    assert_eq!(events.iter().filter(|event| event["name"] == "on_close").count(), 1);
     assert!(events.is_sorted_by_key(|event| event["ts"].as_f64()));
 }
 
@@ -121,7 +122,7 @@ fn a_killed_server_leaves_a_whole_trace_with_no_payload() {
     let mut peer = Peer::connect(&event_loop, example.address);
     peer.send("POST /secret HTTP/1.1\r\nHost: secret\r\nContent-Length: 6\r\n\r\nsecret").reply();
     wait_for(&event_loop, &path, |text| {
-        text.contains("request handler") && text.lines().nth_back(1).unwrap().contains("sleep")
+        text.contains("request handler") && text.lines().nth_back(2).unwrap().contains("sleep")
     });
     example.stop();
     let text = Value::from(read(&path)).to_string();
@@ -130,14 +131,18 @@ fn a_killed_server_leaves_a_whole_trace_with_no_payload() {
 }
 
 #[test]
-fn a_page_stands_alone_and_shows_a_callback_that_has_not_returned() {
+fn a_page_stands_alone_and_shows_how_long_a_callback_has_been_stuck() {
     let (event_loop, (_folder, path)) = (TestLoop::new(), place("Out.HTML"));
     let example = serve("blocking", &path, "1");
     let mut peer = Peer::connect(&event_loop, example.address);
     peer.send("GET /spin HTTP/1.0\r\n\r\n");
-    wait_for(&event_loop, &path, |page| {
-        page.ends_with("</script>\n")
-            && page.lines().nth_back(1).unwrap().contains("request handler")
+    let micros =
+        |line: &str| serde_json::from_str::<Value>(line.trim_end_matches(',')).ok()?["ts"].as_f64();
+    wait_for(&event_loop, &path, |page| match page.lines().rev().collect::<Vec<_>>()[..] {
+        ["]</script>", end, last, ..] if last.contains("request handler") => {
+            micros(end) > micros(last).map(|began| began + 50_000.0)
+        }
+        _ => false,
     });
     example.stop();
     let page = std::fs::read_to_string(&path).unwrap();
@@ -154,8 +159,8 @@ fn a_full_trace_stops_and_says_so_and_the_program_goes_on() {
     (0..2000).for_each(|_| assert_eq!(peer.get("/").status, 200));
     while !example.next_log_line().contains("TIDEWHEEL_TRACE_MAX_MIB") {}
     assert_eq!(peer.get("/").status, 200);
-    assert!(path.metadata().unwrap().len() < (1 << 20) + 200);
-    assert_eq!(read(&path).last().unwrap()["name"], "the trace is full");
+    assert!(path.metadata().unwrap().len() < (1 << 20) + 300);
+    assert_eq!(read(&path).iter().nth_back(1).unwrap()["name"], "the trace is full");
 }
 
 #[test]

@@ -42,8 +42,9 @@ function readEvents(text) {
   return JSON.parse(text.slice(0, text.lastIndexOf('\n')).replace(/,$/, '') + ']');
 }
 
-/** @param {TraceEvent[]} events of one loop @param {boolean} shortenSleeps @returns {Loop} */
-function buildLoop(events, shortenSleeps) {
+/** @param {TraceEvent[]} events of one loop @param {number} end when the trace was last written
+ * @param {boolean} shortenSleeps @returns {Loop} */
+function buildLoop(events, end, shortenSleeps) {
   /** @type {Loop} */
   const loop = { rows: [], steps: [], byId: new Map(), waiters: [], width: 0 };
   /** @type {Span[]} */
@@ -83,8 +84,9 @@ function buildLoop(events, shortenSleeps) {
     loop.width = ts - skipped;
   }
 
-  if (open.length > 0) loop.width += Math.max(SHORT_SLEEP, loop.width / 20);
-  for (const span of open) span.right = loop.width;
+  const isShortened = shortenSleeps && open.at(-1)?.kind === 'sleep';
+  if (open.length > 0) loop.width = Math.max(loop.width + SHORT_SLEEP, isShortened ? 0 : end - skipped);
+  for (const span of open) Object.assign(span, { end, right: loop.width });
   return loop;
 }
 

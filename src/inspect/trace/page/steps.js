@@ -23,7 +23,7 @@ function outermost(span) {
 
 /** @param {Span} span */
 function timeTaken(span) {
-  return span.finished ? duration(span.end - span.start) : 'still going when the trace ends';
+  return duration(span.end - span.start) + (span.finished ? '' : ', and still going when the trace ends');
 }
 
 /** @param {Span} span @param {Loop} loop @param {(step: number) => void} goTo @returns {HTMLElement[]} */
@@ -97,10 +97,10 @@ function main() {
 
   function load() {
     const own = events.filter((event) => event.tid === Number(control('loops').value));
-    loop = timeline.loop = buildLoop(own, control('shorten').checked);
+    loop = timeline.loop = buildLoop(own, events[events.length - 1].ts, control('shorten').checked);
     const [turns, callbacks] = [loop.rows[0]?.length ?? 0, loop.byId.size].map((n) => n.toLocaleString('en'));
-    const cut = events.at(-1)?.name === 'the trace is full' ? '. It reached its size limit, and stops there' : '';
-    const time = duration(own[own.length - 1].ts - own[0].ts);
+    const cut = events.at(-2)?.name === 'the trace is full' ? '. It reached its size limit, and stops there' : '';
+    const time = duration(Math.max(own[own.length - 1].ts, loop.rows[0]?.at(-1)?.end ?? 0) - own[0].ts);
     control('summary').textContent = `${turns} turns and ${callbacks} callbacks in ${time}${cut}`;
     control('scrubber').max = String(loop.steps.length - 1);
     timeline.show(0, Infinity);
@@ -114,8 +114,7 @@ function main() {
   control('focus').onclick = () => timeline.zoomTo(outermost(loop.steps[step]));
   control('slowest').onclick = () => {
     /** @type {(span: Span) => number} */
-    const cost = (span) => (span.kind === 'sleep' || span.name === 'script' ? -1 :
-      span.finished ? span.end - span.start : Infinity);
+    const cost = (span) => (span.kind === 'sleep' || span.name === 'script' ? -1 : span.end - span.start);
     const slowest = loop.steps.reduce((worst, span) => (cost(span) >= cost(worst) ? span : worst));
     goTo(slowest.step);
     timeline.zoomTo(slowest);

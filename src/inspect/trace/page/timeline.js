@@ -150,7 +150,7 @@ class Timeline {
       const span = outermost[firstAfter(outermost, this.xAt(from))];
       if (!span) return;
       const [x] = this.box(span, pixels);
-      if (x < from - 30 || x > pixels - 90) continue;
+      if (x < Math.max(0, from - 30) || x > pixels - 90) continue;
       pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
       pen.fillText(`${(span.start / 1000).toFixed(3)} ms`, x + 4, 13);
       from = Math.max(from, x);
