@@ -1,10 +1,10 @@
-//! The wheel and the callback queues, through the public interface: `cargo bench --bench event_loop`.
+//! Loads on the loop that have no peer in `compare.py`: `cargo bench --bench event_loop`.
 
 use std::time::Duration;
 
 use divan::counter::ItemsCount;
 use divan::{Bencher, black_box};
-use tidewheel::{EventLoop, Timer, next_tick, queue_microtask, set_immediate, set_timeout, spawn};
+use tidewheel::{EventLoop, next_tick, queue_microtask, set_timeout, spawn};
 
 /// The cost of each timer should stay flat across these.
 const TIMER_COUNTS: [u64; 3] = [10_000, 100_000, 1_000_000];
@@ -18,37 +18,20 @@ fn work(value: u64) -> impl FnOnce() {
     move || _ = black_box(value)
 }
 
-/// Multiplying by a prime scatters the deadlines, so that they are not made in order.
-fn scattered_timers(count: u64, span_ms: u64) -> Vec<Timer> {
-    (0..count)
-        .map(|n| set_timeout(Duration::from_millis(1 + n * 7919 % span_ms), work(n)))
-        .collect()
-}
-
+/// As a server's time limits do: each lives for many turns, and is cancelled and replaced.
 #[divan::bench(args = TIMER_COUNTS, sample_count = 10)]
-fn timer_set_and_cancel(bencher: Bencher, count: u64) {
-    let _event_loop = EventLoop::new().unwrap();
-    bencher
-        .counter(ItemsCount::new(count))
-        .bench_local(|| scattered_timers(count, 60_000).iter().for_each(Timer::cancel));
-}
-
-#[divan::bench(args = TIMER_COUNTS, sample_count = 10)]
-fn timer_refresh(bencher: Bencher, count: u64) {
-    let _event_loop = EventLoop::new().unwrap();
-    let timers = scattered_timers(count, 60_000);
-    bencher
-        .counter(ItemsCount::new(count))
-        .bench_local(|| (0..count).for_each(|n| timers[(n * 7919 % count) as usize].refresh()));
-}
-
-/// On the virtual clock, so that no waiting is measured.
-#[divan::bench(args = TIMER_COUNTS, sample_count = 10)]
-fn timer_set_and_fire(bencher: Bencher, count: u64) {
-    let event_loop = EventLoop::builder().virtual_clock().build().unwrap();
-    bencher.counter(ItemsCount::new(count)).bench_local(|| {
-        scattered_timers(count, 100);
-        event_loop.run().unwrap();
+fn timer_churn(bencher: Bencher, count: u64) {
+    let event_loop = EventLoop::new().unwrap();
+    let set = |n| set_timeout(Duration::from_secs(60), work(n));
+    let mut timers: Vec<_> = (0..count).map(set).collect();
+    bencher.counter(ItemsCount::new(2 * count)).bench_local(|| {
+        for n in 0..2 * count {
+            // Multiplying by a prime takes them out of order.
+            std::mem::replace(&mut timers[(n * 7919 % count) as usize], set(n)).cancel();
+            if n % 100 == 0 {
+                event_loop.turn(Some(Duration::ZERO)).unwrap();
+            }
+        }
     });
 }
 
@@ -68,11 +51,6 @@ fn ticks(bencher: Bencher) {
 #[divan::bench]
 fn microtasks(bencher: Bencher) {
     queue_and_run(bencher, |n| queue_microtask(work(n)));
-}
-
-#[divan::bench]
-fn immediates(bencher: Bencher) {
-    queue_and_run(bencher, |n| _ = set_immediate(work(n)));
 }
 
 #[divan::bench]

@@ -9,7 +9,7 @@ mod embedding;
 pub(crate) mod hooks;
 pub(crate) mod immediate;
 pub(crate) mod inbox;
-mod queue;
+pub(crate) mod queue;
 pub(crate) mod scope;
 pub(crate) mod source;
 pub(crate) mod spin;

@@ -8,7 +8,7 @@ use super::batch::{Batch, Row};
 use super::scope::Origin;
 
 /// Room that a queue keeps after a burst.
-pub(super) const SPARE_ENTRIES: usize = 1024;
+pub(crate) const SPARE_ENTRIES: usize = 1024;
 
 /// A batch with its place in the queue. It is shared, so that it can run with the state released.
 #[derive(Clone)]

@@ -93,6 +93,11 @@ impl<T> Table<T> {
         self.entries.iter().map(|(_, (_, value))| value)
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

@@ -3,6 +3,7 @@
 //! A timer never fires early. Timers fire by deadline, and then in the order they were made, even
 //! when a stall has left many overdue. Any duration is legal.
 
+mod agenda;
 pub(crate) mod clock;
 pub(crate) mod schedule;
 mod shelves;
@@ -21,6 +22,8 @@ use schedule::{Kind, since_1970};
 
 /// Few enough to stay in the cache until they run.
 const PREFETCHED: usize = 256;
+/// This many due timers suggest that there are more.
+const CROWD: usize = 16;
 
 /// The time on the loop's clock, freshly read. Unlike [`Instant::now`], it follows a virtual clock.
 pub fn now() -> Instant {
@@ -143,7 +146,7 @@ pub(crate) fn run_due() {
     with_loop_or_panic(|state| state.timers.collect_due());
     for count in 1_usize.. {
         let next = with_loop_or_panic(|state| {
-            if count.is_multiple_of(PREFETCHED) {
+            if count % PREFETCHED == CROWD {
                 state.timers.prefetch(PREFETCHED);
             }
             state.timers.begin_next()

@@ -1,4 +1,4 @@
-//! When each kind of timer is due: the wheel, the clock and the calendar put together.
+//! When each kind of timer is due: the agenda, the clock and the calendar put together.
 //!
 //! Timers for a date cannot wait in the wheel, because the wall clock may be set while they do.
 //! They wait in date order beside it, and enter the wheel when the wall clock has reached them.
@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
+use super::agenda::Agenda;
 use super::clock::{Clock, NEVER, Nanos, START, nanos};
 use super::shelves::{Callback, Claimed, Shelves};
-use super::wheel::Wheel;
 use crate::event_loop::scope::Origin;
 use crate::event_loop::table::{Key, set_referenced};
 use crate::inspect::probe::{self, Event};
@@ -70,7 +70,7 @@ impl Entry {
 
 pub(crate) struct Timers {
     pub clock: Clock,
-    wheel: Wheel<Entry>,
+    agenda: Agenda<Entry>,
     shelves: Shelves,
     dates: BTreeSet<(Nanos, Key)>,
     /// The interval whose callback began last.
@@ -86,7 +86,7 @@ impl Timers {
     pub fn new(clock: Clock) -> Self {
         Self {
             clock,
-            wheel: Wheel::new(START),
+            agenda: Agenda::new(START),
             shelves: Shelves::default(),
             dates: BTreeSet::new(),
             ticking: None,
@@ -107,13 +107,13 @@ impl Timers {
     }
 
     fn start(&mut self, kind: Kind, time: Nanos, origin: Origin, callback: Callback) -> Key {
-        let key = self.wheel.insert(Entry { callback, time, kind, referenced: true });
+        let key = self.agenda.insert(Entry { callback, time, kind, referenced: true });
         self.referenced += 1;
         match kind {
             Kind::Timeout | Kind::Interval | Kind::Ticking | Kind::Limit => {
-                self.wheel.schedule(key, self.clock.read().saturating_add(time))
+                self.agenda.schedule(key, self.clock.read().saturating_add(time))
             }
-            Kind::Instant => self.wheel.schedule(key, time),
+            Kind::Instant => self.agenda.schedule(key, time),
             Kind::Date => drop(self.dates.insert((time, key))),
         }
         self.tell_inspector(key, origin);
@@ -123,7 +123,7 @@ impl Timers {
     /// Returns the callback, to be run or discarded, unless it is running now.
     #[inline(always)]
     pub(super) fn remove(&mut self, key: Key) -> Option<Claimed> {
-        let Entry { callback, time, kind, referenced } = self.wheel.remove(key)?;
+        let Entry { callback, time, kind, referenced } = self.agenda.remove(key)?;
         self.referenced -= usize::from(referenced);
         if kind == Kind::Date {
             self.dates.remove(&(time, key));
@@ -135,21 +135,21 @@ impl Timers {
     pub(super) fn refresh(&mut self, key: Key) {
         if let Some(&mut Entry {
             kind: Kind::Timeout | Kind::Interval | Kind::Ticking, time, ..
-        }) = self.wheel.get_mut(key)
+        }) = self.agenda.get_mut(key)
         {
-            self.wheel.schedule(key, self.clock.read().saturating_add(time));
+            self.agenda.postpone(key, self.clock.read().saturating_add(time));
         }
     }
 
     pub(super) fn set_referenced(&mut self, key: Key, referenced: bool) {
-        if let Some(entry) = self.wheel.get_mut(key) {
+        if let Some(entry) = self.agenda.get_mut(key) {
             set_referenced(&mut entry.referenced, &mut self.referenced, referenced);
         }
     }
 
     /// Fixes the batch that [`begin_next`](Self::begin_next) hands out.
     pub(super) fn collect_due(&mut self) {
-        if self.wheel.is_empty() {
+        if self.agenda.is_empty() {
             return;
         }
         let now = self.clock.read();
@@ -157,23 +157,23 @@ impl Timers {
             let today = since_1970(self.clock.date());
             while let Some(&(date, key)) = self.dates.first().filter(|(date, _)| *date <= today) {
                 self.dates.pop_first();
-                self.wheel.schedule(key, now.saturating_sub(today - date));
+                self.agenda.schedule(key, now.saturating_sub(today - date));
             }
         }
-        self.wheel.expire(now);
+        self.agenda.expire(now);
     }
 
     /// Timers that are due together lie far apart in memory. This fetches the next `count` at once.
     pub(super) fn prefetch(&self, count: usize) {
-        let upcoming = self.wheel.upcoming().take(count).map(|entry| entry.callback);
+        let upcoming = self.agenda.upcoming().take(count).map(|entry| entry.callback);
         self.shelves.prefetch(&upcoming.collect::<Vec<_>>());
     }
 
     /// Takes out the callback of the next due timer. Only an interval's entry stays behind.
     #[inline]
     pub(super) fn begin_next(&mut self) -> Option<(Key, Claimed)> {
-        let key = self.wheel.pop_due()?;
-        let entry = self.wheel.get_mut(key)?;
+        let key = self.agenda.pop_due()?;
+        let entry = self.agenda.get_mut(key)?;
         if entry.kind != Kind::Interval {
             return Some((key, self.remove(key)?));
         }
@@ -188,22 +188,22 @@ impl Timers {
         origin: Origin,
         callback: F,
     ) -> Option<F> {
-        let Some(entry) = self.wheel.get_mut(key) else { return Some(callback) };
+        let Some(entry) = self.agenda.get_mut(key) else { return Some(callback) };
         (entry.callback, entry.kind) = (self.shelves.store(origin, callback), Kind::Interval);
         let period = entry.time;
-        // If it is not parked, the callback refreshed it, and that began a new grid.
-        if let Some((last_tick, true)) = self.wheel.status(key) {
-            let now = self.clock.read();
-            let since_grid_point = (now - last_tick).checked_rem(period).unwrap_or(0);
-            self.wheel.schedule(key, (now - since_grid_point).saturating_add(period));
-        }
+        let (on_grid, now) = (self.agenda.deadline(key)?, self.clock.read());
+        let next = match now.checked_sub(on_grid) {
+            Some(late) => (now - late.checked_rem(period).unwrap_or(0)).saturating_add(period),
+            None => on_grid, // The callback refreshed it, and that began a new grid.
+        };
+        self.agenda.schedule(key, next);
         self.tell_inspector(key, origin);
         None
     }
 
     /// How long after the clock was last read the loop must look at the timers again.
     pub fn time_until_next(&mut self) -> Option<Duration> {
-        let mut wait = match self.wheel.next_deadline() {
+        let mut wait = match self.agenda.next_deadline() {
             NEVER => NEVER,
             deadline => deadline.saturating_sub(self.clock.latest()),
         };
@@ -225,7 +225,7 @@ impl Timers {
         let mut left = limit.unwrap_or(Duration::MAX);
         // The wheel's first guess may belong to a timer that has been cancelled or postponed.
         while !left.is_zero()
-            && !self.wheel.has_due()
+            && !self.agenda.has_due()
             && let Some(wait) = self.time_until_next()
         {
             self.clock.advance(wait.min(left));
@@ -237,10 +237,10 @@ impl Timers {
     /// The timers that the program has set.
     pub fn list(&mut self) -> impl Iterator<Item = Listed> {
         self.clock.read();
-        let own = self.wheel.iter().filter(|(entry, _)| entry.kind != Kind::Limit);
-        own.map(|(entry, deadline)| Listed {
+        let own = self.agenda.iter().filter(|(_, entry)| entry.kind != Kind::Limit);
+        own.map(|(deadline, entry)| Listed {
             kind: entry.kind.name(),
-            wait: entry.wait(deadline, &self.clock),
+            wait: entry.wait(*deadline, &self.clock),
             period: matches!(entry.kind, Kind::Interval | Kind::Ticking)
                 .then(|| Duration::from_nanos(entry.time)),
             origin: self.shelves.origin(entry.callback),
@@ -251,8 +251,8 @@ impl Timers {
     #[inline]
     fn tell_inspector(&mut self, key: Key, origin: Origin) {
         if probe::is_observed()
-            && let Some((deadline, _)) = self.wheel.status(key)
-            && let Some(entry) = self.wheel.get_mut(key)
+            && let Some(deadline) = self.agenda.deadline(key)
+            && let Some(entry) = self.agenda.get_mut(key)
         {
             let wait = entry.wait(deadline, &self.clock);
             probe::note(|| Event::TimerSet(key, origin, entry.kind.name(), wait));
@@ -260,10 +260,10 @@ impl Timers {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.wheel.is_empty()
+        self.agenda.is_empty()
     }
 
     pub fn release_spare_memory(&mut self) {
-        self.wheel.release_spare_memory();
+        self.agenda.release_spare_memory();
     }
 }

@@ -62,8 +62,6 @@ struct Due {
     delay: Duration,
     repeats: bool,
     referenced: bool,
-    /// A refreshed zero timeout may wait a turn, so it has no fixed place among its ties.
-    may_wait: bool,
 }
 
 #[derive(Default)]
@@ -145,15 +143,13 @@ impl Model {
         let handle =
             if repeats { set_interval(delay, move |_| run()) } else { set_timeout(delay, run) };
         self.timers.borrow_mut().push(handle);
-        let due = Due { at: now() + delay, delay, repeats, referenced: true, may_wait: false };
+        let due = Due { at: now() + delay, delay, repeats, referenced: true };
         self.due.borrow_mut().insert(id, due);
     }
 
     fn check_timer(&self, id: usize) {
         let mut due = self.due.borrow_mut();
-        assert_eq!(due.values().map(|due| due.at).min(), Some(now()));
-        let rivals = due.iter().filter(|(other, due)| **other == id || !due.may_wait);
-        assert_eq!(rivals.map(|(other, due)| (due.at, *other)).min(), Some((now(), id)));
+        assert_eq!(due.iter().map(|(other, due)| (due.at, *other)).min(), Some((now(), id)));
         let own = due.remove(&id).unwrap();
         if own.repeats && !self.script.borrow().is_empty() {
             due.insert(id, Due { at: own.at + own.delay, ..own });
@@ -174,7 +170,7 @@ impl Model {
                 handle.refresh();
                 let mut all = self.due.borrow_mut();
                 let due = all.get_mut(&id)?;
-                (due.at, due.may_wait) = (now() + due.delay, due.delay.is_zero());
+                due.at = now() + due.delay;
             }
             Change::Referenced(referenced) => {
                 let _ = if referenced { handle.reref() } else { handle.unref() };

@@ -215,3 +215,15 @@ fn a_past_instant_goes_before_the_timer_that_the_virtual_clock_jumped_to() {
     event_loop.run().unwrap();
     assert_eq!(record.all(), ["5", "10"]);
 }
+
+#[test]
+fn a_timer_cancelled_just_before_its_time_does_not_wake_the_loop() {
+    let (event_loop, start) = (TestLoop::new(), now());
+    let _keeps_the_loop_alive = tidewheel::promise::<()>();
+    let second = set_timeout(ms(10) + Duration::from_micros(1), || unreachable!());
+    set_timeout(ms(10), move || second.cancel());
+    for _ in 0..3 {
+        event_loop.turn(Some(ms(20))).unwrap();
+    }
+    assert_eq!(now() - start, ms(10));
+}
