@@ -75,6 +75,7 @@ HTTP = ["node http", "hyper flush", "may http", "floor http"]
 ECHO = ["node echo", "tokio echo", "libuv echo"]
 HELLO_JS = ROOT / "examples/mini-node/programs/hello.js"
 UNIX = ["tokio unix", "libuv echo"]
+NGINX_FILES = ["nginx files", "nginx files-on-threads"]
 
 ROWS = {
     **{
@@ -113,7 +114,7 @@ ROWS = {
     "up-collected-1m": body("collect", "1m"),
     **{
         f"file-{size}": Row(
-            "static_files", ["nginx files"], http_load("file", *SIZES[size]), "{addr} {files}"
+            "static_files", NGINX_FILES, http_load("file", *SIZES[size]), "{addr} {files}"
         )
         for size in NOT_EMPTY
     },
