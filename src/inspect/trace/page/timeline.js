@@ -136,7 +136,7 @@ class Timeline {
       const [start, letters] = [Math.max(x, 0) + 3, Math.floor((width + Math.min(x, 0) - 4) / 6.8)];
       if (letters >= 3) {
         pen.fillStyle = '#111';
-        pen.fillText(label.length > letters ? `${label.slice(0, letters - 1)}…` : label, start, y + 16);
+        pen.fillText(label.length > letters ? `${label.slice(0, letters - 1)}…` : label, start, y + 16, x + width - start);
       }
       // Whatever else falls on the same pixel is skipped, so a draw costs the same for any trace.
       at = Math.max(at + 1, firstAfter(row, span.left + pixel));
@@ -147,13 +147,14 @@ class Timeline {
    * @param {CanvasRenderingContext2D} pen @param {Span[]} outermost @param {number} pixels */
   drawAxis(pen, outermost, pixels) {
     for (let from = 0; from < pixels; from += 130) {
-      const span = outermost[firstAfter(outermost, this.xAt(from))];
+      const at = firstAfter(outermost, this.xAt(from));
+      const span = outermost[at]?.left < this.xAt(from) ? outermost[at + 1] : outermost[at];
       if (!span) return;
       const [x] = this.box(span, pixels);
-      if (x < Math.max(0, from - 30) || x > pixels - 90) continue;
+      if (x > pixels - 90) return;
       pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
       pen.fillText(`${(span.start / 1000).toFixed(3)} ms`, x + 4, 13);
-      from = Math.max(from, x);
+      from = x;
     }
   }
 }
