@@ -77,6 +77,8 @@ impl Stream {
         self.settle();
     }
 
+    /// Inlined, down to the send: after a system call the processor mispredicts every return.
+    #[inline(always)]
     pub fn settle(&self) {
         let wanted = self.listeners.wanted();
         let mut state = self.state.borrow_mut();

@@ -141,6 +141,7 @@ impl State {
 
     /// Offers the queue, and `extra` behind it, in one system call. Returns how much of `extra`
     /// was taken, or `None` if nothing at all was sent.
+    #[inline(always)]
     pub fn send(&mut self, extra: &[&[u8]]) -> Option<usize> {
         let (Link::Open(transport), Some(queue)) = (&mut self.link, &mut self.output.queue) else {
             return None;
@@ -175,7 +176,7 @@ impl State {
     }
 
     /// Sends what it can and, when all has gone, lets go of the queue and passes on the end.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&mut self) {
         self.send(&[]);
         if self.queued_bytes() > 0 || !self.output.writable || self.error.is_some() {
