@@ -21,7 +21,8 @@ impl EventLoop {
     /// readable, it calls `turn(Some(Duration::ZERO))`, and then asks again. `None` is no limit.
     /// Once `turn` has returned false it polls no more, so stop watching until there is new work.
     pub fn next_timeout(&self) -> Option<Duration> {
-        if self.has_work_ready() {
+        // Inside a callback, a look at the timers would disturb the batch that is running.
+        if self.has_work_ready() || with_loop_or_panic(|state| state.running) {
             return Some(Duration::ZERO);
         }
         // A loop that is not alive runs no timers, so waking for one would be in vain.

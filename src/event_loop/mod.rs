@@ -142,7 +142,7 @@ impl EventLoop {
         assert!(moved, "real time cannot be moved: build the loop with `.virtual_clock()`");
     }
 
-    /// Whether the next turn has something to do without waiting.
+    /// Whether the next turn has something to do without waiting. Timers do not count.
     pub fn has_work_ready(&self) -> bool {
         with_loop_or_panic(|state| turn::has_work_ready(state) || state.ticks.has_waiting())
     }

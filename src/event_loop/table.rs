@@ -48,11 +48,13 @@ pub(crate) struct Table<T> {
     entries: Slab<(u64, T)>,
     /// The most entries there have been since the table last shrank.
     peak: usize,
+    /// Entries cannot move. These are the slots that kept the last shrink from halving the table.
+    in_the_way: Vec<usize>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { entries: Slab::new(), peak: 0 }
+        Self { entries: Slab::new(), peak: 0, in_the_way: Vec::new() }
     }
 }
 
@@ -105,9 +107,18 @@ impl<T> Table<T> {
     /// Gives memory back after a burst. Waiting until three quarters of the entries have gone
     /// spreads the cost over their removals.
     pub fn release_spare_memory(&mut self) {
-        if self.entries.capacity() > SMALL_CAPACITY && self.entries.len() * 4 < self.peak {
+        let mut way_cleared = false;
+        while self.in_the_way.pop_if(|slot| !self.entries.contains(*slot)).is_some() {
+            way_cleared = self.in_the_way.is_empty();
+        }
+        if self.entries.capacity() > SMALL_CAPACITY
+            && (self.entries.len() * 4 < self.peak || way_cleared)
+        {
             self.entries.shrink_to_fit();
             self.peak = self.entries.len();
+            let (slots, half) =
+                (self.entries.iter().map(|(slot, _)| slot), self.entries.capacity() / 2);
+            self.in_the_way = slots.filter(|slot| *slot >= half).collect();
         }
     }
 }

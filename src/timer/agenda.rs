@@ -65,6 +65,7 @@ impl<T> Agenda<T> {
 
     #[inline(always)]
     pub fn remove(&mut self, key: Key) -> Option<T> {
+        self.notes -= usize::from(self.newcomers.pop_if(|last| *last == key).is_some());
         self.entries.remove(key).map(|(_, value)| value)
     }
 
@@ -100,8 +101,8 @@ impl<T> Agenda<T> {
     pub fn expire(&mut self, now: Nanos) {
         self.batch_end = now;
         self.file_newcomers();
-        if self.wheel.earliest().is_some_and(|earliest| earliest <= self.wheel.end_of_tick()) {
-            self.refile_line(); // Another note belongs somewhere in it.
+        if !self.line.is_empty() {
+            self.line_up(now.min(self.wheel.end_of_tick())); // Others may have joined its tick.
         }
     }
 
@@ -113,7 +114,7 @@ impl<T> Agenda<T> {
                 Some((note, _)) if note.deadline > self.batch_end => return false,
                 Some((note, deadline)) if deadline == Some(note.deadline) => return true,
                 Some((stale, deadline)) => self.correct_line(stale, deadline),
-                None if self.line_up() => {}
+                None if self.line_up(self.batch_end) => {}
                 None => return false,
             }
         }
@@ -145,18 +146,25 @@ impl<T> Agenda<T> {
 
     pub fn release_spare_memory(&mut self) {
         self.entries.release_spare_memory();
+        self.line.shrink_to(SPARE_ENTRIES.max(4 * self.line.len()));
         self.sweep_if_littered();
     }
 
-    /// Refills the line. False if nothing is due.
+    /// Sorts the wheel's earliest tick into the line. False if none of it is due by `time`.
     #[inline(never)]
-    fn line_up(&mut self) -> bool {
-        self.line = self.wheel.take_tick(self.batch_end);
-        let ties = self.line.chunk_by_mut(|one, other| one.deadline == other.deadline);
+    fn line_up(&mut self, time: Nanos) -> bool {
+        let notes = self.wheel.take_tick(time);
+        let Some(latest) = notes.iter().map(|note| note.deadline).max() else { return false };
+        let unaffected = self.line.partition_point(|note| note.deadline > latest);
+        self.line.extend(notes);
+
+        let unsorted = &mut self.line[unaffected..];
+        unsorted.sort_unstable_by_key(|note| Reverse(note.deadline));
+        let ties = unsorted.chunk_by_mut(|one, other| one.deadline == other.deadline);
         for tie in ties.filter(|run| run.len() > 1) {
             tie.sort_unstable_by_key(|note| Reverse(self.entries.serial_at(note.key.slot())));
         }
-        !self.line.is_empty()
+        true
     }
 
     /// Deals with a stale note at the end of the line.
@@ -164,15 +172,12 @@ impl<T> Agenda<T> {
     fn correct_line(&mut self, stale: Note, deadline: Option<Nanos>) {
         if deadline.is_some_and(|deadline| deadline <= self.batch_end.min(self.wheel.end_of_tick()))
         {
-            self.refile_line(); // It was postponed so little that it is still among these.
+            // It was postponed so little that it is still among these, so they are sorted again.
+            std::mem::take(&mut self.line).into_iter().for_each(|note| self.file(note.key));
         } else {
             self.line.pop();
             self.file(stale.key);
         }
-    }
-
-    fn refile_line(&mut self) {
-        std::mem::take(&mut self.line).into_iter().for_each(|note| self.file(note.key));
     }
 
     fn file_newcomers(&mut self) {

@@ -65,16 +65,16 @@ pub fn set_timeout_at_date(date: SystemTime, callback: impl FnOnce() + 'static) 
 
 /// Runs `callback` every `period`, until it is cancelled or panics.
 ///
-/// Tick *n* is due at *start* + *n* × `period`, so lateness does not add up, and ticks missed in a
+/// Run *n* is due at *start* + *n* × `period`, so lateness does not add up, and runs missed in a
 /// stall are skipped. A zero period runs once in every turn.
 ///
 /// ```
 /// # use std::time::Duration;
 /// # tidewheel::run(|| {
-/// let mut ticks = 0;
+/// let mut runs = 0;
 /// tidewheel::set_interval(Duration::from_millis(2), move |timer| {
-///     ticks += 1;
-///     if ticks == 3 {
+///     runs += 1;
+///     if runs == 3 {
 ///         timer.cancel();
 ///     }
 /// });
@@ -129,7 +129,7 @@ fn add(kind: Kind, time: Nanos, callback: impl FnOnce() + 'static) -> Timer {
 /// An interval is a chain of one-shot callbacks, each of which stores the next.
 fn one_period(origin: Origin, mut callback: impl FnMut(Timer) + 'static) -> impl FnOnce() {
     move || {
-        let Some(key) = with_loop_or_panic(|state| state.timers.ticking) else { return };
+        let Some(key) = with_loop_or_panic(|state| state.timers.running_interval) else { return };
         callback(Timer(key, PhantomData));
         repeat(key, origin, callback);
     }

@@ -24,7 +24,7 @@ pub(super) enum Kind {
     /// A period.
     Interval,
     /// The period of an interval whose callback is running, and so has left its shelf.
-    Ticking,
+    Running,
     /// A moment on the loop's clock.
     Instant,
     /// Nanoseconds since 1970.
@@ -37,7 +37,7 @@ impl Kind {
     fn name(self) -> &'static str {
         match self {
             Self::Timeout | Self::Instant | Self::Date => "timeout",
-            Self::Interval | Self::Ticking => "interval",
+            Self::Interval | Self::Running => "interval",
             Self::Limit => "time limit",
         }
     }
@@ -74,7 +74,7 @@ pub(crate) struct Timers {
     shelves: Shelves,
     dates: BTreeSet<(Nanos, Key)>,
     /// The interval whose callback began last.
-    pub(super) ticking: Option<Key>,
+    pub(super) running_interval: Option<Key>,
     pub referenced: usize,
 }
 
@@ -89,7 +89,7 @@ impl Timers {
             agenda: Agenda::new(START),
             shelves: Shelves::default(),
             dates: BTreeSet::new(),
-            ticking: None,
+            running_interval: None,
             referenced: 0,
         }
     }
@@ -110,7 +110,7 @@ impl Timers {
         let key = self.agenda.insert(Entry { callback, time, kind, referenced: true });
         self.referenced += 1;
         match kind {
-            Kind::Timeout | Kind::Interval | Kind::Ticking | Kind::Limit => {
+            Kind::Timeout | Kind::Interval | Kind::Running | Kind::Limit => {
                 self.agenda.schedule(key, self.clock.read().saturating_add(time))
             }
             Kind::Instant => self.agenda.schedule(key, time),
@@ -128,13 +128,13 @@ impl Timers {
         if kind == Kind::Date {
             self.dates.remove(&(time, key));
         }
-        (kind != Kind::Ticking).then(|| self.shelves.claim(callback))
+        (kind != Kind::Running).then(|| self.shelves.claim(callback))
     }
 
     #[inline]
     pub(super) fn refresh(&mut self, key: Key) {
         if let Some(&mut Entry {
-            kind: Kind::Timeout | Kind::Interval | Kind::Ticking, time, ..
+            kind: Kind::Timeout | Kind::Interval | Kind::Running, time, ..
         }) = self.agenda.get_mut(key)
         {
             self.agenda.postpone(key, self.clock.read().saturating_add(time));
@@ -177,11 +177,11 @@ impl Timers {
         if entry.kind != Kind::Interval {
             return Some((key, self.remove(key)?));
         }
-        (entry.kind, self.ticking) = (Kind::Ticking, Some(key));
+        (entry.kind, self.running_interval) = (Kind::Running, Some(key));
         Some((key, self.shelves.claim(entry.callback)))
     }
 
-    /// Gives an interval the callback for its next tick, or returns that if it was cancelled.
+    /// Gives an interval the callback for its next run, or returns that if it was cancelled.
     pub(super) fn repeat<F: FnOnce() + 'static>(
         &mut self,
         key: Key,
@@ -207,8 +207,12 @@ impl Timers {
             NEVER => NEVER,
             deadline => deadline.saturating_sub(self.clock.latest()),
         };
-        if let Some((date, _)) = self.dates.first().filter(|(date, _)| *date != NEVER) {
-            wait = wait.min(date.saturating_sub(since_1970(self.clock.date())));
+        if let Some((date, _)) = self.dates.first().filter(|(date, _)| *date != NEVER)
+            && let until_date = date.saturating_sub(since_1970(self.clock.date()))
+            && until_date < NEVER - self.clock.latest()
+        // Or the clock would never get there.
+        {
+            wait = wait.min(until_date);
             if !self.clock.is_virtual() {
                 wait = wait.min(WALL_CLOCK_CHECK);
             }
@@ -241,7 +245,7 @@ impl Timers {
         own.map(|(deadline, entry)| Listed {
             kind: entry.kind.name(),
             wait: entry.wait(*deadline, &self.clock),
-            period: matches!(entry.kind, Kind::Interval | Kind::Ticking)
+            period: matches!(entry.kind, Kind::Interval | Kind::Running)
                 .then(|| Duration::from_nanos(entry.time)),
             origin: self.shelves.origin(entry.callback),
             referenced: entry.referenced,

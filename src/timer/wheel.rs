@@ -16,10 +16,8 @@
 //! note is due, the cursor moves to it and its bucket *cascades*: the others now share one more
 //! digit with the cursor, and drop to lower levels. No note can drop more than seven times.
 //!
-//! Ticks only choose buckets. Notes keep their exact deadlines and come out in exact order.
+//! Ticks only choose buckets. Notes keep their exact deadlines.
 //! The wheel has no clock: the time is an argument.
-
-use std::cmp::Reverse;
 
 use super::clock::Nanos;
 use crate::event_loop::table::Key;
@@ -85,19 +83,16 @@ impl Wheel {
     pub fn pop_if(&mut self, is_unwanted: impl FnOnce(&mut Note) -> bool) -> Option<Note> {
         let index = self.first_bucket()?;
         let note = self.buckets[index].notes.pop_if(is_unwanted);
-        if self.buckets[index].notes.is_empty() {
-            self.empty(index);
-        }
+        self.trim(index);
         note
     }
 
-    /// Takes out the earliest tick if any of its notes is due, sorted with the latest first.
+    /// Takes out the earliest tick if any of its notes is due.
     pub fn take_tick(&mut self, now: Nanos) -> Vec<Note> {
         while let Some(index) = self.first_bucket().filter(|at| self.buckets[*at].earliest <= now) {
             self.cursor = self.cursor.max(self.buckets[index].earliest >> TICK_BITS);
-            let mut notes = self.empty(index);
+            let notes = self.empty(index);
             if index < BUCKETS_PER_LEVEL {
-                notes.sort_unstable_by_key(|note| Reverse(note.deadline));
                 return notes;
             }
             notes.into_iter().for_each(|note| self.file(note));
@@ -113,15 +108,23 @@ impl Wheel {
     pub fn retain(&mut self, mut is_wanted: impl FnMut(&Note) -> bool) {
         for index in 0..self.buckets.len() {
             self.buckets[index].notes.retain(&mut is_wanted);
-            if self.buckets[index].notes.is_empty() {
-                self.empty(index);
-            }
+            self.trim(index);
         }
     }
 
     fn first_bucket(&self) -> Option<usize> {
         let level = self.occupied.iter().position(|mask| *mask != 0)?;
         Some(level * BUCKETS_PER_LEVEL + self.occupied[level].trailing_zeros() as usize)
+    }
+
+    /// For a bucket that has lost notes.
+    fn trim(&mut self, index: usize) {
+        let notes = &mut self.buckets[index].notes;
+        if notes.is_empty() {
+            self.empty(index);
+        } else if notes.capacity() > 4 * notes.len() {
+            notes.shrink_to(2 * notes.len());
+        }
     }
 
     fn empty(&mut self, index: usize) -> Vec<Note> {

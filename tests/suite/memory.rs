@@ -109,3 +109,18 @@ fn a_survivor_from_the_same_line_does_not_pin_a_burst_of_timers() {
     event_loop.turn(Some(secs(1))).unwrap();
     assert!(grown() < 256 * 1024, "{}", grown());
 }
+
+#[test]
+fn long_lived_timers_do_not_pin_a_burst_that_fires_or_is_cancelled() {
+    let event_loop = TestLoop::new();
+    (0..10).for_each(|_| _ = set_timeout(secs(3600), || {}));
+    let (grown, start) = (growth_from_now(), tidewheel::now());
+    let doomed: Vec<_> = (0..100_000).map(|_| set_timeout(secs(3600), || {})).collect();
+    (0..100_000).for_each(|n| _ = set_timeout(ms(n / 100), || {}));
+    event_loop.turn(None).unwrap();
+    doomed.into_iter().for_each(|timer| timer.cancel());
+    while tidewheel::now() < start + secs(2) {
+        event_loop.turn(Some(secs(1))).unwrap();
+    }
+    assert!(grown() < 256 * KIB, "{}", grown());
+}

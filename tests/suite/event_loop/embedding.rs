@@ -1,4 +1,5 @@
 use std::os::fd::AsRawFd;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tidewheel::{EventLoop, net, set_timeout, spawn_blocking};
@@ -43,4 +44,19 @@ fn a_job_makes_the_descriptor_readable_however_the_loop_was_last_driven() {
     let mut watched = libc::pollfd { fd: event_loop.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: it is given one valid entry.
     assert_eq!(unsafe { libc::poll(&mut watched, 1, 0) }, 1);
+}
+
+#[test]
+fn asking_for_the_timeout_in_a_callback_lets_no_timer_join_the_batch() {
+    let event_loop = Rc::new(EventLoop::new().unwrap());
+    let (inner, record, past) = (Rc::clone(&event_loop), Record::default(), tidewheel::now());
+    let next_turn = record.note("next turn");
+    set_timeout(Duration::ZERO, move || {
+        tidewheel::set_timeout_at(past, next_turn);
+        inner.next_timeout();
+    });
+    for expected in [0, 1] {
+        event_loop.turn(Some(Duration::ZERO)).unwrap();
+        assert_eq!(record.len(), expected);
+    }
 }

@@ -227,3 +227,12 @@ fn a_timer_cancelled_just_before_its_time_does_not_wake_the_loop() {
     }
     assert_eq!(now() - start, ms(10));
 }
+
+#[test]
+fn the_virtual_clock_does_not_chase_a_date_beyond_its_reach() {
+    let (event_loop, start) = (TestLoop::new(), now());
+    let nearly_never = Duration::from_nanos(u64::MAX) - secs(86_400);
+    set_timeout_at_date(SystemTime::UNIX_EPOCH + nearly_never, || unreachable!());
+    assert!(event_loop.turn(Some(ms(1))).unwrap());
+    assert_eq!(now(), start);
+}
