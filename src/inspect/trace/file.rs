@@ -59,6 +59,7 @@ struct Writer {
     max_bytes: u64,
     ending: &'static str,
     tracks: u32,
+    open_tracks: u32,
     /// Why the trace stopped early. Only a flush outside the loop's state may log it.
     complaint: Option<String>,
 }
@@ -80,6 +81,7 @@ impl Track {
         let number = {
             let mut writer = lock(&output.writer);
             writer.tracks += 1;
+            writer.open_tracks += 1;
             writer.tracks
         };
         let track = Self { output, number };
@@ -127,6 +129,7 @@ impl Track {
 impl Drop for Track {
     fn drop(&mut self) {
         self.flush();
+        lock(&self.output.writer).open_tracks -= 1;
     }
 }
 
@@ -158,10 +161,19 @@ impl Output {
         file.set_len(0)?;
 
         let unwritten = beginning.into();
-        let writer =
-            Writer { file, unwritten, written: 0, max_bytes, ending, tracks: 0, complaint: None };
+        let writer = Writer {
+            file,
+            unwritten,
+            written: 0,
+            max_bytes,
+            ending,
+            tracks: 0,
+            open_tracks: 0,
+            complaint: None,
+        };
         let output =
             Arc::new(Self { began: Instant::now(), over: false.into(), writer: writer.into() });
+        output.flush(&mut lock(&output.writer));
         let flusher = Arc::clone(&output);
         std::thread::Builder::new()
             .name("tidewheel-trace".into())
@@ -201,18 +213,29 @@ impl Output {
     }
 
     fn flush(&self, writer: &mut Writer) {
-        let mut bytes = std::mem::take(&mut writer.unwritten);
-        if bytes.is_empty() && self.over.load(Ordering::Relaxed) {
+        let events = std::mem::take(&mut writer.unwritten);
+        if events.is_empty() && (writer.open_tracks == 0 || self.over.load(Ordering::Relaxed)) {
             return;
         }
-        let position = SeekFrom::Start(writer.written);
-        writer.written += bytes.len() as u64;
-        let last = self.event(0, 'i', Some(("meta", "the trace ends")), None);
-        bytes.extend_from_slice((last + writer.ending).as_bytes());
-        if let Err(error) = writer.file.seek(position).and_then(|_| writer.file.write_all(&bytes)) {
+        let ending = self.event(0, 'i', Some(("meta", "the trace ends")), None) + writer.ending;
+        if let Err(error) = writer.append(events, &ending) {
+            // As on a full disk. What had been written before can still be closed.
+            let _ =
+                writer.file.set_len(writer.written).and_then(|()| writer.append(vec![], &ending));
             writer.complaint = Some(error.to_string());
             self.over.store(true, Ordering::Relaxed);
         }
+    }
+}
+
+impl Writer {
+    fn append(&mut self, mut events: Vec<u8>, ending: &str) -> io::Result<()> {
+        let length = events.len() as u64;
+        events.extend_from_slice(ending.as_bytes());
+        self.file.seek(SeekFrom::Start(self.written))?;
+        self.file.write_all(&events)?;
+        self.written += length;
+        Ok(())
     }
 }
 

@@ -164,6 +164,20 @@ fn a_full_trace_stops_and_says_so_and_the_program_goes_on() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_full_disk_leaves_a_whole_trace() {
+    let (event_loop, (_folder, path)) = (TestLoop::new(), place("out.json"));
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$0\" 127.0.0.1:0"]);
+    command.arg(example_command("hello").get_program()).env(VARIABLE, &path);
+    let mut example = Example::from_command(command.env("RUST_LOG", "warn"));
+    let mut peer = Peer::connect(&event_loop, example.address);
+    (0..200).for_each(|_| assert_eq!(peer.get("/").status, 200));
+    while !example.next_log_line().contains("the trace has stopped") {}
+    assert!(read(&path).len() > 100);
+}
+
+#[test]
 fn loops_share_a_file_and_a_second_process_leaves_it_alone() {
     let (event_loop, (_folder, path)) = (TestLoop::new(), place("out.json"));
     let mut command = example_command("hello_group");
