@@ -26,11 +26,11 @@ const SINGLETONS: [&str; 12] = [
 
 /// A mistake by the program that writes a message. Nothing of the offending call is sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Misuse {
     /// The field of this name has a name or a value that HTTP does not allow.
     Field(String),
     /// The method is not a token, or the target has a space or a control character.
+    #[cfg(feature = "fetch")]
     RequestLine,
     /// This is not the status of a final response.
     Status(u16),
@@ -46,6 +46,7 @@ impl fmt::Display for Misuse {
             Self::Field(name) => {
                 write!(formatter, "the field {name:?} has an invalid name or value")
             }
+            #[cfg(feature = "fetch")]
             Self::RequestLine => formatter.write_str("the method or the target is invalid"),
             Self::Status(status) => {
                 write!(formatter, "{status} is not a final status (200 to 999)")
@@ -200,6 +201,7 @@ impl MessageWriter {
         piece_position
     }
 
+    #[cfg(feature = "fetch")]
     pub fn has_field(&self, name: &str) -> bool {
         self.find_line(name).is_some()
     }

@@ -1,4 +1,4 @@
-//! HTTP/1.0 and 1.1 without I/O: bytes in, messages out, and back.
+//! HTTP/1.0 and 1.1 without I/O: bytes in, and messages out.
 //!
 //! Nothing here owns a socket or a clock, and input may come in pieces of any size. httparse reads
 //! the syntax of a head. Where a message ends, on which all safety rests, is decided here, by
@@ -25,6 +25,7 @@ mod head_reader;
 mod malformed;
 mod message_writer;
 mod request_head;
+#[cfg(feature = "fetch")]
 mod request_writer;
 mod response_head;
 mod response_writer;
@@ -35,9 +36,10 @@ pub use body::{BodyDecoder, Framing};
 pub use fields::Fields;
 pub use head_reader::{HeadLimits, HeadReader};
 pub use malformed::Malformed;
-pub use message_writer::{Frame, Misuse};
+pub(crate) use message_writer::{Frame, Misuse};
 pub use request_head::RequestHead;
-pub use request_writer::RequestWriter;
+#[cfg(feature = "fetch")]
+pub(crate) use request_writer::RequestWriter;
 pub use response_head::ResponseHead;
-pub use response_writer::{Circumstances, ResponseWriter};
+pub(crate) use response_writer::{Circumstances, ResponseWriter};
 pub use status::reason_phrase;
