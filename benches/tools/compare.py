@@ -2,7 +2,7 @@
 
     python3 benches/tools/compare.py                     every row
     python3 benches/tools/compare.py http timer- up-     one row, and two families
-    python3 benches/tools/compare.py --stored --chart docs/performance.svg
+    python3 benches/tools/compare.py --stored --chart docs/pictures/performance.svg
     python3 benches/tools/compare.py --hold 10 chat | { read pid; perf record -p $pid; }
 
 The rows are in rows.py. Their figures are kept in target/compare.json, where a run replaces only
@@ -29,7 +29,7 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="a row's name, or else the start of several")
-    add("--rounds", type=int, default=7, help="a server's turns; others take fewer (%(default)s)")
+    add("--rounds", type=int, default=11, help="a server's turns; others take fewer (%(default)s)")
     add("--seconds", type=float, default=0.15, help="the length of each (%(default)s)")
     add("--stored", action="store_true", help="measure nothing, and show the kept figures")
     add("--chart", type=Path, metavar="SVG", help="draw all the kept figures")
@@ -81,7 +81,7 @@ def measure(names: list[str], rounds: int, seconds: float) -> list[str]:
             failed.append(name)
         else:
             results.save(name, result)
-            print(results.table_lines(name, result), flush=True)
+            print(results.table_line(name, result), flush=True)
     return failed
 
 
@@ -92,7 +92,7 @@ def main() -> None:
         profile(names, options.peer, options.hold)
     elif options.stored:
         kept = [row for row in results.load().items() if row[0] in names]
-        print(results.HEADING, *(results.table_lines(*row) for row in kept), sep="\n")
+        print(results.HEADING, *(results.table_line(*row) for row in kept), sep="\n")
     else:
         failed = measure(names, options.rounds, options.seconds)
     if options.chart:

@@ -11,9 +11,7 @@ from rows import ROWS, Row
 from servers import ROOT
 
 STORE = ROOT / "target/compare.json"
-HEADING = (
-    "| Row | Peer | Our cost | Its cost | Ratio | Also: ours, its |\n|---|---|--:|--:|--:|---|"
-)
+HEADING = "| Row | Our cost | The ratio to each peer |\n|---|--:|---|"
 
 
 @dataclass
@@ -64,12 +62,18 @@ def shown(value: float, unit: str = "µs") -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
 
 
-def table_lines(name: str, result: Result) -> str:
+def table_line(name: str, result: Result) -> str:
     ours, peers = result.medians()
-    lines = []
-    for peer, theirs in peers.items():
-        aside = result.aside and f"{result.aside}: {shown(ours.aside)}, {shown(theirs.aside)}"
-        costs = [shown(sample.cost, result.unit) for sample in (ours, theirs)]
-        cells = [f"`{name}`", peer, *costs, f"{theirs.cost / ours.cost:.2f}", aside or ""]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+    programs = [peer.split()[0] for peer in peers]
+
+    def aside(sample: Sample) -> str:
+        return f" ({result.aside} {shown(sample.aside)})" if result.aside else ""
+
+    def ratio(peer: str) -> str:
+        program, *mode = peer.split()
+        needs_mode = program == OURS or programs.count(program) > 1
+        label = " ".join([program.split("_")[0], *(mode if needs_mode else [])])
+        return f"{label} {peers[peer].cost / ours.cost:.2f}{aside(peers[peer])}"
+
+    ratios = ", ".join(map(ratio, sorted(peers, key=peers.__getitem__)))
+    return f"| `{name}` | {shown(ours.cost, result.unit)}{aside(ours)} | {ratios} |"
