@@ -41,7 +41,8 @@ fn unwind_lets_a_panic_through() {
 
 #[test]
 fn what_an_unwind_leaves_unrun_is_dropped_while_there_is_a_loop() {
-    let queues: [fn(Box<dyn FnOnce()>); 2] = [|f| _ = set_immediate(f), |f| next_tick(f)];
+    type Callback = Box<dyn FnOnce()>;
+    let queues: [fn(Callback); 2] = [|f| _ = set_immediate(f), |f| next_tick(f)];
     for queue in queues {
         let (event_loop, record) = (TestLoop::new(), Record::default());
         let dropped = record.note("dropped");
