@@ -65,6 +65,7 @@ impl<T> Agenda<T> {
 
     #[inline(always)]
     pub fn remove(&mut self, key: Key) -> Option<T> {
+        // The newest is the likeliest to be cancelled, and that one need leave nothing to sweep.
         self.notes -= usize::from(self.newcomers.pop_if(|last| *last == key).is_some());
         self.entries.remove(key).map(|(_, value)| value)
     }

@@ -207,10 +207,10 @@ impl Timers {
             NEVER => NEVER,
             deadline => deadline.saturating_sub(self.clock.latest()),
         };
+        // A date beyond the clock's reach is not waited for: a virtual clock would chase it for ever.
         if let Some((date, _)) = self.dates.first().filter(|(date, _)| *date != NEVER)
             && let until_date = date.saturating_sub(since_1970(self.clock.date()))
             && until_date < NEVER - self.clock.latest()
-        // Or the clock would never get there.
         {
             wait = wait.min(until_date);
             if !self.clock.is_virtual() {

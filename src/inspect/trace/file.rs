@@ -87,6 +87,7 @@ impl Track {
         let track = Self { output, number };
         let name = format!("loop {number} ({})", std::thread::current().name().unwrap_or("thread"));
         track.write('M', Some(("meta", "thread_name")), Some(json!({ "name": name })));
+        track.flush(); // So that a program that dies at once still leaves a trace with a loop in it.
         Ok(Some(track))
     }
 
@@ -173,7 +174,6 @@ impl Output {
         };
         let output =
             Arc::new(Self { began: Instant::now(), over: false.into(), writer: writer.into() });
-        output.flush(&mut lock(&output.writer));
         let flusher = Arc::clone(&output);
         std::thread::Builder::new()
             .name("tidewheel-trace".into())

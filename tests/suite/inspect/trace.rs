@@ -159,7 +159,7 @@ fn a_full_trace_stops_and_says_so_and_the_program_goes_on() {
     (0..2000).for_each(|_| assert_eq!(peer.get("/").status, 200));
     while !example.next_log_line().contains("TIDEWHEEL_TRACE_MAX_MIB") {}
     assert_eq!(peer.get("/").status, 200);
-    assert!(path.metadata().unwrap().len() < (1 << 20) + 300);
+    assert!(path.metadata().unwrap().len() < (1 << 20) + 200);
     assert_eq!(read(&path).iter().nth_back(1).unwrap()["name"], "the trace is full");
 }
 
