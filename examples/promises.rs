@@ -19,7 +19,7 @@ struct Response;
 
 impl Drop for Response {
     fn drop(&mut self) {
-        println!("the abandoned task has been dropped, with all that it held");
+        println!("the task has been dropped, with all that it held");
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::rc::Rc;
 
-use crate::event_loop::table::next_serial;
+use crate::table::next_serial;
 
 /// One kind of event, carrying a `T`, and its listeners. Clones share the listeners.
 ///

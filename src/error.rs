@@ -1,9 +1,38 @@
-//! Errors that say what was being done.
+//! Wording errors, and making sure that someone hears of them.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Puts `context` before the message of `error`, and keeps its kind.
 pub(crate) fn explain(context: impl Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{context}: {error}"))
+}
+
+/// `log::error!` for a failure that the program has no other way to learn of. While logging is
+/// off, as it is until a logger is installed, the line goes to standard error.
+macro_rules! report {
+    ($($message:tt)*) => {
+        if log::max_level() == log::LevelFilter::Off {
+            // Unlike `eprintln!`, this does not panic if standard error has been closed.
+            let line = format!("tidewheel: {}\n", format_args!($($message)*));
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+        } else {
+            log::error!($($message)*);
+        }
+    };
+}
+pub(crate) use report;
+
+/// Consumes a caught panic, and returns what it said.
+pub(crate) fn panic_message(panic: Box<dyn Any + Send>) -> String {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let message = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)");
+    let message = message.to_owned();
+    // A payload can be any value, even one whose `Drop` panics with another such value.
+    if let Err(another) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
+        std::mem::forget(another);
+    }
+    message
 }

@@ -23,6 +23,7 @@
 //! - **No listener runs inside a call that you made**, so any call is legal from any callback.
 //! - **A one-shot operation returns a [`Promise`]**: give it a callback, or `await` it.
 //! - **A panic in a callback** closes that callback's subject, and the loop goes on.
+//! - **Nothing fails in silence.** An error that nobody observes is logged, with your line.
 //! - Creating something on a thread that has no loop panics. Methods and drops never do.
 //!
 //! # Features
@@ -32,63 +33,85 @@
 //!
 //! # Reading the source
 //!
-//! Each layer uses only those above it in this list.
-//!
-//! 1. `event_loop/`, starting at `turn.rs`; then `timer/`, starting at `wheel.rs`.
+//! 1. The loop, in 1,800 lines. In `event_loop/`: `mod.rs`, `turn.rs`, `state.rs`, `scope.rs`,
+//!    `observer.rs`, `ticks.rs` and `immediate.rs`. Then `table.rs`; `timer/wheel.rs`, `clock.rs` and
+//!    `mod.rs`; and back in `event_loop/`, `timers.rs`, `watcher.rs` and `inbox.rs`.
 //! 2. `task/`: promises and futures; `thread/`: other threads.
 //! 3. `stream/`, starting at `driver.rs`; then `net/`, `fs/` and `process/`.
 //! 4. `tls/`, `pipeline/` and `group/`.
 //! 5. `http/`, starting at `connection.rs`; then `websocket/`.
 //!
-//! `inspect/` stands beside them all: the loop tells it what happens, through `inspect/probe.rs`.
+//! From 3 on, the code uses only what any crate could: see [`extend`]. `inspect/` stands beside it
+//! all, as the loop's observer. `speed/` holds faster stand-ins for obvious code, and the table in
+//! its `mod.rs` is all that a reader needs of it.
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod builder;
+mod context;
+mod embedding;
 mod emitter;
 mod error;
 mod event_loop;
+pub mod extend;
 pub mod fs;
 #[cfg(feature = "net")]
 pub mod group;
+mod hooks;
 #[cfg(feature = "http")]
 pub mod http;
 pub mod inspect;
 mod lock;
 #[cfg(feature = "net")]
 pub mod net;
+mod on_drop;
 #[cfg(feature = "net")]
 pub mod pipeline;
 #[cfg(feature = "process")]
 pub mod process;
+mod speed;
 #[cfg(feature = "net")]
 pub mod stream;
+mod table;
 mod task;
 mod thread;
+mod time_slice;
 mod timer;
 #[cfg(feature = "tls")]
 pub mod tls;
+mod watch;
 #[cfg(feature = "websocket")]
 pub mod websocket;
 
+pub use builder::{Builder, run};
+pub use context::ContextKey;
 pub use emitter::{Emitter, ListenerId};
-pub use event_loop::hooks::{Hook, on_check, on_prepare};
 pub use event_loop::immediate::{Immediate, set_immediate};
-pub use event_loop::scope::{OnPanic, Origin, callback_scope};
-pub use event_loop::source::watch;
+pub use event_loop::scope::OnPanic;
 pub use event_loop::ticks::{next_tick, queue_microtask};
-pub use event_loop::time_slice::TimeSlice;
-pub use event_loop::watcher::{Readiness, Watch, Watcher};
-pub use event_loop::{Builder, EventLoop, run, stop};
+pub use event_loop::timers::{
+    Timer, now, set_interval, set_rearmable_timeout, set_timeout, set_timeout_at,
+    set_timeout_at_date,
+};
+pub use event_loop::watcher::{Watch, Watcher};
+pub use event_loop::{EventLoop, stop};
+pub use extend::callback_scope;
+pub use hooks::{Hook, on_check, on_prepare};
 pub use mio;
+pub use task::outcome::Abandoned;
 pub use task::promise::{Promise, Resolver, promise};
 pub use task::sendable::spawn_sendable;
-pub use task::sleep;
 pub use task::spawn::{TaskHandle, spawn, spawn_cancellable};
+pub use task::time::{sleep, timeout};
 pub use thread::handoff::{RemoteResolver, remote_promise};
 pub use thread::loop_thread::LoopThread;
-pub use thread::pool::{BlockingPool, spawn_blocking};
+pub use thread::pool::{BlockingPool, JobHandle, spawn_blocking};
 pub use thread::remote::{Remote, RemoteTimer, remote};
-pub use timer::{Timer, now, set_interval, set_timeout, set_timeout_at, set_timeout_at_date};
+pub use time_slice::TimeSlice;
+pub use watch::{Readiness, watch};
+
+/// The source location at which a callback was registered or a handle was made.
+pub type Origin = &'static std::panic::Location<'static>;
 
 /// The code in the manual is compiled and run with the doc tests.
 #[cfg(all(doctest, feature = "process", feature = "self-signed", feature = "websocket"))]
@@ -99,6 +122,8 @@ mod manual {
     struct Architecture;
     #[doc = include_str!("../docs/production.md")]
     struct Production;
+    #[doc = include_str!("../docs/promises-and-tasks.md")]
+    struct PromisesAndTasks;
     #[doc = include_str!("../docs/threads-and-os.md")]
     struct ThreadsAndOs;
     #[doc = include_str!("../docs/clients-and-tls.md")]

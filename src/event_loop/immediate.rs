@@ -1,117 +1,64 @@
 //! Immediates: callbacks for the check phase, just after the loop has looked for I/O.
-//!
-//! A handle is a number in the queue. The few that are cancelled or unref'd are noted beside it.
 
-use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
 use super::NotSend;
-use super::queue::{Part, Queue};
-use super::scope::{Call, Origin, caller, run_callback};
-use super::state::{with_loop, with_loop_or_panic};
-use super::table::next_serial;
-use crate::inspect::probe::{self, Event};
+use super::observer::{Call, Detail};
+use super::scope::{caller, enqueue};
+use super::state::State;
 
 /// Runs `callback` in the next check phase. An immediate queued by an immediate waits a turn.
 #[inline]
 #[track_caller]
 pub fn set_immediate(callback: impl FnOnce() + 'static) -> Immediate {
-    let origin = caller();
-    with_loop_or_panic(|state| {
-        let number = state.immediates.queue.push(origin, callback);
-        probe::note(|| Event::Queued(Call::Immediate(number), origin));
-        Immediate { queue: state.immediates.identity, number, _thread: PhantomData }
-    })
+    let state = State::current();
+    let number = enqueue(&state.work.immediates, callback);
+    state.report(Detail::QueuedFrom(Call::Immediate(number), caller()));
+    Immediate(number, PhantomData)
 }
 
 /// A callback queued by [`set_immediate`]. Dropping the handle does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Immediate {
-    queue: u64,
-    number: u64,
-    _thread: NotSend,
-}
+pub struct Immediate(u64, NotSend);
 
 impl Immediate {
     /// Drops the callback, if it has not run yet.
     pub fn cancel(&self) {
-        if let Some(part) = self.set_referenced(false) {
-            probe::note(|| Event::Cancelled(Call::Immediate(self.number)));
-            part.batch.discard(part.index(self.number));
-        }
+        let Some(state) = State::try_current() else { return };
+        state.report(Detail::Cancelled(Call::Immediate(self.0)));
+        state.work.unreferenced_immediates.borrow_mut().remove(&self.0);
+        let callback = state.work.immediates.borrow_mut().remove(self.0);
+        drop(callback);
     }
 
     /// Lets the loop sleep or end without waiting for this callback.
     pub fn unref(&self) -> Self {
-        self.set_referenced(false);
+        if let Some(state) = State::try_current()
+            && state.work.immediates.borrow().contains(self.0)
+        {
+            state.work.unreferenced_immediates.borrow_mut().insert(self.0);
+        }
         *self
     }
 
     /// Undoes [`unref`](Self::unref).
     pub fn reref(&self) -> Self {
-        self.set_referenced(true);
+        State::try_current()
+            .map(|state| state.work.unreferenced_immediates.borrow_mut().remove(&self.0));
         *self
     }
-
-    /// Returns where the callback is, if it is still waiting.
-    fn set_referenced(&self, referenced: bool) -> Option<Part> {
-        with_loop(|state| {
-            let Immediates { identity, queue, ignored } = &mut state.immediates;
-            let part = (*identity == self.queue).then(|| queue.find(self.number))??;
-            if referenced {
-                ignored.remove(&self.number)
-            } else {
-                ignored.insert(self.number)
-            };
-            Some(part.clone())
-        })?
-    }
 }
 
-pub(crate) struct Immediates {
-    /// Tells this loop's handles from those of an earlier loop.
-    identity: u64,
-    queue: Queue,
-    /// The numbers that the loop does not wait for.
-    ignored: BTreeSet<u64>,
+pub(super) fn any_referenced(state: &State) -> bool {
+    state.work.immediates.borrow().len() > state.work.unreferenced_immediates.borrow().len()
 }
 
-impl Immediates {
-    pub fn new() -> Self {
-        Self { identity: next_serial(), queue: Queue::default(), ignored: BTreeSet::new() }
+pub(super) fn run_queued(state: &State) {
+    // The end is fixed first, so that an immediate that queues another cannot keep the phase going.
+    let end = state.work.immediates.borrow().end();
+    let next = || state.work.immediates.borrow_mut().pop_before(end);
+    while let Some((number, mut callback)) = next() {
+        state.run(Call::Immediate(number), callback.origin, || callback.call());
     }
-
-    pub fn holds_any(&self) -> bool {
-        self.queue.holds_any()
-    }
-
-    #[inline]
-    pub fn has_referenced(&self) -> bool {
-        self.queue.waiting.end - self.queue.waiting.start > self.ignored.len() as u64
-    }
-
-    /// The origin of each, and whether it is referenced.
-    pub fn list(&self) -> impl Iterator<Item = (Origin, bool)> {
-        let found =
-            |number| Some((self.queue.find(number)?.origin, !self.ignored.contains(&number)));
-        self.queue.numbers().filter_map(found)
-    }
-}
-
-pub(super) fn run_queued() {
-    let due = with_loop_or_panic(|state| state.immediates.queue.waiting.clone());
-    if due.is_empty() {
-        return;
-    }
-    while let Some((part, numbers)) =
-        with_loop_or_panic(|state| state.immediates.queue.pop(due.end))
-    {
-        // A part is a run of callbacks from one line. One that it no longer has was cancelled.
-        for number in numbers.filter(|number| part.batch.has(part.index(*number))) {
-            run_callback(Call::Immediate(number), part.origin, || {
-                part.batch.run(part.index(number))
-            });
-        }
-    }
-    with_loop_or_panic(|state| state.immediates.ignored.retain(|number| *number >= due.end));
+    state.work.unreferenced_immediates.borrow_mut().retain(|number| *number >= end);
 }

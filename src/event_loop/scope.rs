@@ -1,135 +1,114 @@
 //! The callback scope: what surrounds every piece of user code that the loop runs.
 //!
-//! It does three things. It contains a panic, so that one bad request cannot end a server. It tells
-//! the inspector what is running. And it drains the tick queues, which is why a tick runs straight
-//! after the callback that queued it.
+//! It contains a panic, so that one bad request cannot end a server. It keeps track of which line
+//! of the program is being worked for, so that a report can name that line. And afterwards it runs
+//! the ticks and microtasks, which is why those come straight after the callback that queued them.
 
-use std::any::Any;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
-use super::state::{with_loop, with_loop_or_panic};
-use super::table::Key;
+use super::observer::{Call, Detail};
+use super::state::State;
 use super::ticks;
-use crate::inspect::probe;
+use crate::Origin;
+use crate::context::Context;
+use crate::error::panic_message;
+use crate::on_drop::OnDrop;
+use crate::speed::{Callback, Queue};
 
-/// The line that registered a callback, from [`Location::caller`].
-pub type Origin = &'static Location<'static>;
-
-/// The caller's line. What the library makes for itself, such as an accepted socket, is put down
-/// to the callback that it is working for, so that every report names a line of the user's.
-#[inline]
-#[track_caller]
-pub(crate) fn caller() -> Origin {
-    const LIBRARY: &str = file!().split_at(file!().len() - "event_loop/scope.rs".len()).0;
-    let line = Location::caller();
-    if line.file().starts_with(LIBRARY) { probe::running().unwrap_or(line) } else { line }
-}
-
-/// Puts all that the library makes during `work` down to `origin`, where that is too deep a call
-/// for `#[track_caller]` to reach.
-#[cfg(any(feature = "fetch", all(unix, feature = "process")))]
-pub(crate) fn on_behalf_of<R>(origin: Origin, work: impl FnOnce() -> R) -> R {
-    let outer = probe::replace_running(Some(origin));
-    let result = work();
-    probe::replace_running(outer);
-    result
-}
-
-/// Every reason for which the loop runs code.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Call {
-    Script,
-    Tick,
-    Microtask,
-    Timer(Key),
-    Immediate(u64),
-    /// From another thread.
-    Job,
-    Hook(Key),
-    // The moments at which a watcher is called.
-    Ready(Key),
-    RunAgain(Key),
-    EndOfPhase(Key),
-    Close(Key),
-    Drop,
-    /// Called by one of the above, with a word for what it listens to.
-    Listener(&'static str),
+thread_local! {
+    /// The origin of the callback that is running.
+    pub(crate) static RUNNING: Cell<Option<Origin>> = const { Cell::new(None) };
 }
 
 /// What a panic in a callback does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnPanic {
-    /// The callback's subject is closed, the panic is logged, and the loop goes on. When the loop
-    /// ends, `run` returns an error.
+    /// The panic is logged, the callback's socket, interval or task is closed, and the loop goes
+    /// on. When the loop ends, `run` returns an error.
     #[default]
     Contain,
     /// The panic unwinds out of the loop at once, which suits tests. Drop the loop afterwards.
     Unwind,
 }
 
-/// Runs `callback` as the loop would: a panic is contained and blamed on `origin`, and then the
-/// ticks and microtasks run. Returns false if it panicked, so that you can close its subject.
-///
-/// This is for protocols that make several callbacks out of one read. Other code runs inside the
-/// call, so hold no `RefCell` borrow across it.
+/// The caller's source location. If the caller is this crate, as when it accepts a connection,
+/// the answer is the origin of the running callback, so that every report names the user's code.
 #[inline]
-pub fn callback_scope(origin: Origin, callback: impl FnOnce()) -> bool {
-    let finished = run_callback(Call::Listener("listener"), origin, callback);
-    probe::resume();
-    finished
+#[track_caller]
+pub(crate) fn caller() -> Origin {
+    const LIBRARY: &str = file!().split_at(file!().len() - "event_loop/scope.rs".len()).0;
+    let location = Location::caller();
+    if location.file().starts_with(LIBRARY) { RUNNING.get().unwrap_or(location) } else { location }
 }
 
-#[inline(always)]
-pub(crate) fn run_callback(call: Call, origin: Origin, callback: impl FnOnce()) -> bool {
-    let finished = contain(call, origin, callback);
-    ticks::drain();
-    finished
-}
-
-#[inline(always)]
-pub(super) fn contain(call: Call, origin: Origin, callback: impl FnOnce()) -> bool {
-    let _frame = probe::Frame::enter(call, origin);
-    catch_unwind(AssertUnwindSafe(callback)).map_err(|panic| record(origin, panic)).is_ok()
-}
-
-#[cold]
-fn record(origin: Origin, panic: Box<dyn Any + Send>) {
-    if with_loop(|state| state.panics.policy) != Some(OnPanic::Contain) {
-        resume_unwind(panic);
-    }
-    let report = format!("the callback registered at {origin} panicked: {}", message_of(&*panic));
-    log::error!("{report}");
-    with_loop(|state| {
-        state.panics.count += 1;
-        state.panics.first.get_or_insert(report);
-    });
-}
-
-pub(crate) fn message_of(panic: &(dyn Any + Send)) -> &str {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no message)")
-}
-
-/// The contained panics that `run` has yet to report.
-pub(crate) struct Panics {
-    policy: OnPanic,
-    first: Option<String>,
-    count: u64,
-}
-
-impl Panics {
-    pub fn new(policy: OnPanic) -> Self {
-        Self { policy, first: None, count: 0 }
+/// Stores `closure` with its caller's location, and with the context values that it should see.
+#[inline]
+#[track_caller]
+pub(crate) fn capture(closure: impl FnOnce() + 'static) -> Callback {
+    match Context::current() {
+        None => Callback::new(caller(), closure),
+        context => Callback::new(caller(), move || Context::enter(context, closure)),
     }
 }
 
-pub(crate) fn report_panics() -> io::Result<()> {
-    with_loop_or_panic(|state| {
-        let Some(first) = state.panics.first.take() else { return Ok(()) };
-        Err(io::Error::other(match std::mem::take(&mut state.panics.count) {
-            1 => format!("1 panic: {first}"),
-            count => format!("{count} panics; the first: {first}"),
-        }))
-    })
+/// [`capture`] into a queue. Returns the closure's number there.
+#[inline]
+#[track_caller]
+pub(super) fn enqueue(queue: &RefCell<Queue>, closure: impl FnOnce() + 'static) -> u64 {
+    match Context::current() {
+        None => queue.borrow_mut().push(caller(), closure),
+        context => queue.borrow_mut().push(caller(), move || Context::enter(context, closure)),
+    }
+}
+
+/// Runs `work` as if it were the callback that was registered at `origin`.
+#[inline]
+pub(crate) fn on_behalf_of<R>(origin: Origin, work: impl FnOnce() -> R) -> R {
+    let outer = RUNNING.replace(Some(origin));
+    let _even_after_a_panic = OnDrop(|| RUNNING.set(outer));
+    work()
+}
+
+impl State {
+    /// Runs `callback` in a callback scope. Returns false if it panicked.
+    #[inline]
+    pub fn run(&self, call: Call, origin: Origin, callback: impl FnOnce()) -> bool {
+        let finished = self.contain(call, origin, callback);
+        ticks::drain(self);
+        finished
+    }
+
+    /// [`run`](Self::run) without the ticks and microtasks.
+    #[inline]
+    pub(super) fn contain(&self, call: Call, origin: Origin, callback: impl FnOnce()) -> bool {
+        self.observer.on_call(call, origin);
+        self.report(Detail::CallBegan(call, origin));
+        // A callback that runs inside another must not see the context values of that one.
+        let (outer_origin, outer_context) = (RUNNING.replace(Some(origin)), Context::replace(None));
+        let outcome = catch_unwind(AssertUnwindSafe(callback));
+        RUNNING.set(outer_origin);
+        Context::replace(outer_context);
+        self.report(Detail::CallEnded);
+        outcome.map_err(|panic| self.record_panic(origin, panic)).is_ok()
+    }
+
+    #[cold]
+    fn record_panic(&self, origin: Origin, panic: Box<dyn std::any::Any + Send>) {
+        if self.on_panic == OnPanic::Unwind {
+            resume_unwind(panic);
+        }
+        let report =
+            format!("the callback registered at {origin} panicked: {}", panic_message(panic));
+        log::error!("{report}");
+        self.panics.borrow_mut().get_or_insert((report, 0)).1 += 1;
+    }
+
+    /// An error if callbacks have panicked since this was last called.
+    pub fn take_panics(&self) -> io::Result<()> {
+        let Some((first, count)) = self.panics.take() else { return Ok(()) };
+        let lead = if count == 1 { "1 panic".into() } else { format!("{count} panics; the first") };
+        Err(io::Error::other(format!("{lead}: {first}")))
+    }
 }

@@ -1,147 +1,135 @@
 //! One turn of the loop: libuv's phases, in libuv's order.
 //!
-//! Each phase runs only the batch that it started with. Work that a callback adds to its own
-//! phase waits a turn, so no phase can starve the others.
+//! Each phase runs only the callbacks that were waiting when it began. What a callback adds to its
+//! own phase waits for the next turn, so no phase can starve the others.
 
 use std::io;
-use std::mem::take;
 use std::time::{Duration, Instant};
 
-use super::state::{State, with_loop_or_panic};
-use super::watcher::Readiness;
-use super::{hooks, immediate, inbox, spin, ticks, watcher};
-use crate::inspect::probe::{self, Event};
-use crate::timer;
+use super::observer::{Detail, Event};
+use super::state::State;
+use super::watcher::{Request, run_ready, run_requested};
+use super::{immediate, inbox, ticks, timers};
+use crate::speed::spin;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Phase {
     /// Code outside any turn, such as the main script.
     Script,
     Timers,
-    /// I/O work left over from the last turn.
+    /// Watchers that had work left over, and asked to run again.
     Pending,
     Prepare,
-    /// The only place where the thread sleeps.
+    /// Waiting for I/O. This is the only place where the thread sleeps.
     Poll,
     Check,
     Close,
 }
 
-pub(super) fn turn(max_wait: Option<Duration>) -> io::Result<()> {
-    with_loop_or_panic(|state| {
-        state.turns += 1;
-        state.wake_ups = 0;
-        probe::note(|| Event::TurnBegan(state.turns));
-    });
+/// Returns whether the poll slept, which it does for no longer than `max_wait`.
+pub(crate) fn turn(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
+    state.turns.update(|turns| turns + 1);
+    state.report(Detail::TurnBegan(state.turns.get()));
 
-    phase(Phase::Timers, timer::run_due);
-    phase(Phase::Pending, watcher::run_pending);
-    phase(Phase::Prepare, hooks::run_prepare);
-    phase(Phase::Poll, || poll(max_wait))?;
-    phase(Phase::Check, immediate::run_queued);
-    phase(Phase::Check, hooks::run_check);
-    phase(Phase::Close, watcher::run_closing);
+    phase(state, Phase::Timers, timers::run_due);
+    phase(state, Phase::Pending, |state| run_requested(state, Request::RunAgain));
+    phase(state, Phase::Prepare, |state| run_requested(state, Request::Prepare));
+    let slept = phase(state, Phase::Poll, |state| poll(state, max_wait))?;
+    phase(state, Phase::Check, immediate::run_queued);
+    phase(state, Phase::Check, |state| run_requested(state, Request::Check));
+    phase(state, Phase::Close, |state| run_requested(state, Request::Close));
 
-    probe::note(|| Event::TurnEnded);
-    Ok(())
+    state.report(Detail::TurnEnded);
+    Ok(slept)
 }
 
-/// Runs a phase and then its end-of-phase hooks, which is when sockets send what was written.
-fn phase<R>(phase: Phase, run: impl FnOnce() -> R) -> R {
-    probe::phase_began(phase);
-    let result = run();
-    watcher::run_end_of_phase();
-    probe::note(|| Event::PhaseEnded);
+/// Runs a phase, and then the watchers that asked for its end. That is when sockets send what the
+/// phase's callbacks wrote to them, in one system call for each socket.
+pub(crate) fn phase<R>(state: &State, phase: Phase, run: impl FnOnce(&State) -> R) -> R {
+    state.report(Detail::PhaseBegan(phase));
+    let result = run(state);
+    ticks::drain(state);
+    run_requested(state, Request::EndOfPhase);
+    state.report(Detail::PhaseEnded);
     result
 }
 
-/// Code outside any turn counts as one callback in a phase of its own.
-pub(super) fn script<R>(run: impl FnOnce() -> R) -> R {
-    phase(Phase::Script, || {
-        let result = run();
-        ticks::drain();
-        result
-    })
-}
-
 /// Whether anything can still happen that the program is waiting for.
-pub(super) fn is_alive(state: &State) -> bool {
-    state.watchers.referenced > 0
-        || state.timers.referenced > 0
-        || state.mail.is_expected()
+pub(crate) fn is_alive(state: &State) -> bool {
+    state.work.watchers.borrow().keeping_alive > 0
+        || state.work.timers.borrow().keeping_alive > 0
         || has_work_ready(state)
+        || state.inbox.expects_jobs()
 }
 
-pub(super) fn has_work_ready(state: &State) -> bool {
-    state.immediates.has_referenced() || state.watchers.has_work_ready() || state.mail.has_jobs()
+pub(crate) fn has_work_ready(state: &State) -> bool {
+    immediate::any_referenced(state)
+        || state.work.watchers.borrow().has_work_ready()
+        || ticks::are_queued(state)
+        || !state.work.jobs.borrow().is_empty()
+        || state.inbox.has_jobs()
 }
 
-/// How long the poll may sleep. `None` is for as long as it takes.
-fn sleep_time(state: &mut State, max_wait: Option<Duration>) -> Option<Duration> {
-    if state.stop_requested || has_work_ready(state) || !is_alive(state) {
+/// How long it is until the loop has something to do. `None` means that only an event can tell.
+pub(crate) fn sleep_time(state: &State) -> Option<Duration> {
+    if state.stop_requested.get() || has_work_ready(state) || !is_alive(state) {
         return Some(Duration::ZERO);
     }
-    [state.timers.time_until_next(), max_wait].into_iter().flatten().min()
+    state.work.timers.borrow_mut().time_until_next(&state.clock)
 }
 
-fn poll(max_wait: Option<Duration>) -> io::Result<()> {
-    let before = probe::work_ended();
-    let mut ready = with_loop_or_panic(|state| {
-        state.timers.clock.set(before);
-        let sleep = sleep_time(state, max_wait);
-        wait_for_events(state, sleep, max_wait)?;
-        let after = Instant::now();
-        state.timers.clock.set(after);
-        probe::poll_returned(after, sleep != Some(Duration::ZERO));
+fn poll(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
+    let began = Instant::now();
+    state.observer.on_event(Event::PollBegan(began));
+    state.clock.update(began);
 
-        let mut ready = take(&mut state.ready);
-        for event in &state.events {
-            ready.extend(state.watchers.find(event.token()).zip(Some(Readiness::of(event))));
-        }
-        io::Result::Ok(ready)
-    })?;
-    for (watcher, readiness) in ready.drain(..) {
-        watcher::run_ready(watcher, readiness);
-    }
-    with_loop_or_panic(|state| state.ready = ready);
-    inbox::run_jobs();
-    Ok(())
-}
-
-fn wait_for_events(
-    state: &mut State,
-    sleep: Option<Duration>,
-    max_wait: Option<Duration>,
-) -> io::Result<()> {
-    if sleep == Some(Duration::ZERO) {
-        return ask_the_kernel(state, sleep);
-    }
-    probe::note(|| Event::SleepBegan(sleep));
-    state.release_spare_memory();
-
-    if state.timers.can_skip_ahead() {
-        // A virtual clock only glances at the sockets, and if they are quiet it skips the sleep.
-        if !glance(state) {
-            state.timers.skip_ahead(max_wait);
-        }
-        Ok(())
-    } else if spin::until(|| glance(state)) {
-        Ok(())
+    let until_work = sleep_time(state);
+    let slept = until_work != Some(Duration::ZERO) && max_wait != Some(Duration::ZERO);
+    if slept {
+        sleep(state, until_work, max_wait)?;
     } else {
-        state.mail.ask_to_be_woken()?;
-        ask_the_kernel(state, sleep)
+        wait_for_events(state, Some(Duration::ZERO))?;
     }
+
+    let ended = Instant::now();
+    state.observer.on_event(Event::PollEnded(ended, slept));
+    state.clock.update(ended);
+
+    run_ready(state, &state.events.borrow());
+    inbox::run_jobs(state);
+    Ok(slept)
 }
 
-/// Whether there is an event or a job now. A lasting failure is left for the next real poll to report.
-fn glance(state: &mut State) -> bool {
-    let _ = ask_the_kernel(state, Some(Duration::ZERO));
-    !state.events.is_empty() || state.mail.has_jobs()
+fn sleep(state: &State, mut timer: Option<Duration>, max_wait: Option<Duration>) -> io::Result<()> {
+    state.report(Detail::SleepBegan(timer.into_iter().chain(max_wait).min()));
+    if state.clock.is_virtual() && timer.is_some() {
+        // A virtual clock jumps over the sleep, as soon as nothing holds it and the sockets are quiet.
+        timer = Some(state.clock.held_for());
+        if timer == Some(Duration::ZERO) {
+            if !is_anything_ready(state) {
+                state.work.timers.borrow_mut().jump(&state.clock, max_wait);
+            }
+            return Ok(());
+        }
+    }
+    // A reply from another thread is often only a microsecond away, which is less than a sleep costs.
+    if spin::until(|| is_anything_ready(state)) {
+        return Ok(());
+    }
+    state.inbox.wake_on_next_job()?;
+    wait_for_events(state, timer.into_iter().chain(max_wait).min())
 }
 
-fn ask_the_kernel(state: &mut State, timeout: Option<Duration>) -> io::Result<()> {
-    state.events.clear();
-    match state.poll.borrow_mut().poll(&mut state.events, timeout) {
+/// Looks without waiting. If polling fails here, it fails again in the next turn, which reports it.
+fn is_anything_ready(state: &State) -> bool {
+    wait_for_events(state, Some(Duration::ZERO)).is_ok()
+        && (!state.events.borrow().is_empty() || state.inbox.has_jobs())
+}
+
+fn wait_for_events(state: &State, timeout: Option<Duration>) -> io::Result<()> {
+    let mut events = state.events.borrow_mut();
+    events.clear();
+    match state.poll.borrow_mut().poll(&mut events, timeout) {
         // A signal cut the sleep short. The next turn works out what is left of it.
         Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
         result => result,

@@ -1,30 +1,32 @@
-//! Watchers: how anything outside the loop's core, sockets included, plugs into it.
+//! Watchers: how sockets, and all else that is not built into the loop, plug into it.
 //!
-//! A watcher is an object that the loop owns and calls at four moments (see [`Watch`]). Its slot
-//! in the table is its mio token. The slot is freed only in the close phase, after the poll's
-//! events have all been handed out, so an event can never reach a newcomer to the slot.
+//! A watcher is an object that the loop owns, and calls at the four moments that [`Watch`] lists.
+//! Its index in the table is its mio token, which the kernel hands back with each event. The index
+//! is freed only in the close phase, after all of the poll's events have been handed out, so an
+//! event can never reach a later watcher with the same index.
 
 use std::any::Any;
 use std::collections::VecDeque;
 use std::io;
 use std::marker::PhantomData;
+use std::mem::replace;
 use std::rc::Rc;
 
-use mio::event::{Event, Source};
+use mio::event::Source;
 
 use super::NotSend;
-use super::queue::SPARE_ENTRIES;
-use super::scope::{Call, Origin, caller, run_callback};
-use super::state::{with_loop, with_loop_or_panic};
-use super::table::{Key, Table, set_referenced};
-use crate::inspect::probe;
+use super::observer::{Call, Detail};
+use super::scope::caller;
+use super::state::State;
+use crate::context::Context;
+use crate::speed::SPARE_CAPACITY;
+use crate::table::{Key, Table};
+use crate::{Origin, Readiness};
 
-/// The calls that the loop makes to the object behind a [`Watcher`].
-///
-/// Each runs in a callback scope. A panic closes the watcher.
+/// The calls that the loop makes to the object behind a [`Watcher`]. A panic in one closes it.
 #[allow(unused_variables)]
 pub trait Watch: Any {
-    /// Poll phase: a registered source may be ready. Events are edge-triggered, so either work
+    /// Poll phase: a registered source may be ready. The kernel says so only once, so either work
     /// until `WouldBlock`, or remember what is left and call [`Watcher::run_again`].
     fn on_ready(&self, watcher: Watcher, readiness: Readiness) {}
 
@@ -37,7 +39,7 @@ pub trait Watch: Any {
     /// Close phase, once after [`Watcher::close`]. Afterwards the loop lets go of the object.
     fn on_close(&self, watcher: Watcher) {}
 
-    /// What to call it in the list of [handles](crate::inspect::handles) and in a trace.
+    /// What to call it in the list of open handles and in a trace.
     fn kind(&self) -> &'static str {
         "watcher"
     }
@@ -45,36 +47,6 @@ pub trait Watch: Any {
     /// What tells it from others in that list, such as an address. Any callback may ask for this.
     fn detail(&self) -> String {
         String::new()
-    }
-}
-
-/// What the kernel said about a source. These are hints: only the call itself tells the truth.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Readiness {
-    /// A read is worth trying: it may give bytes, the end of the stream or an error.
-    pub readable: bool,
-    /// A write is worth trying.
-    pub writable: bool,
-    /// The peer has finished sending. Bytes may still be waiting.
-    pub read_closed: bool,
-    /// An error is waiting on the source.
-    pub error: bool,
-    /// Urgent data has arrived.
-    pub priority: bool,
-}
-
-impl Readiness {
-    pub(super) fn of(event: &Event) -> Self {
-        let (read_closed, error) = (event.is_read_closed(), event.is_error());
-        Self {
-            // A pipe whose writer has gone is reported as closed, but not as readable.
-            readable: event.is_readable() || read_closed || error,
-            writable: event.is_writable() || event.is_write_closed() || error,
-            read_closed,
-            error,
-            priority: event.is_priority(),
-        }
     }
 }
 
@@ -86,42 +58,54 @@ impl Readiness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Watcher(pub(crate) Key, pub(crate) NotSend);
 
+#[derive(Default)]
+pub(crate) struct Watchers {
+    pub table: Table<Entry>,
+    /// One for each [`Request`].
+    queues: [VecDeque<Watcher>; 5],
+    /// How many of the entries are referenced.
+    pub keeping_alive: usize,
+}
+
+pub(crate) struct Entry {
+    pub object: Rc<dyn Watch>,
+    pub origin: Origin,
+    pub context: Option<Context>,
+    pub referenced: bool,
+    /// Whether the list of open handles shows it.
+    pub listed: bool,
+    /// Which of the queues it is in, so that asking twice gives one call.
+    queued: [bool; 5],
+}
+
+/// The calls that a watcher can ask for. Each has a queue, which its phase serves.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Request {
+    RunAgain,
+    EndOfPhase,
+    Close,
+    /// These two are for `on_prepare` and `on_check`. They do not keep the loop from sleeping.
+    Prepare,
+    Check,
+}
+
 impl Watcher {
     /// Hands `object` to the loop.
     #[track_caller]
     pub fn new(object: Rc<impl Watch>) -> Self {
-        Self::new_with(|_| object)
-    }
-
-    /// [`new`](Self::new) for an object that wants to hold its own handle.
-    #[track_caller]
-    pub fn new_with<T: Watch>(make: impl FnOnce(Self) -> Rc<T>) -> Self {
-        let (object, origin) = (NOTHING.with(Rc::clone), caller());
-        let entry = Entry {
-            object,
-            origin,
-            referenced: true,
-            listed: true,
-            go_between: false,
-            queued: [false; 3],
-        };
-        let watcher = with_loop_or_panic(|state| {
-            state.watchers.referenced += 1;
-            Self(state.watchers.table.insert(entry), PhantomData)
-        });
-        let if_make_panics = CloseOnDrop(watcher);
-        let object = make(watcher);
-        std::mem::forget(if_make_panics);
-        probe::note(|| probe::Event::Opened(watcher.0, &*object));
-        with_loop_or_panic(|state| state.watchers.table[watcher.0.slot()].object = object);
-        watcher
+        let (state, origin, context) = (State::current(), caller(), Context::current());
+        let queued = [false; 5];
+        let entry = Entry { object, origin, context, referenced: true, listed: true, queued };
+        let key = state.work.watchers.borrow_mut().table.insert(entry);
+        state.work.watchers.borrow_mut().keeping_alive += 1;
+        state.report(Detail::WatcherOpened(key));
+        Self(key, PhantomData)
     }
 
     /// The object, if it is a `T` and its close phase has not passed.
-    #[inline(always)]
+    #[inline]
     pub fn get<T: Watch>(&self) -> Option<Rc<T>> {
-        let object: Rc<dyn Any> =
-            with_loop(|state| Some(Rc::clone(&state.watchers.table.get_mut(self.0)?.object)))??;
+        let object: Rc<dyn Any> = self.with_entry(|entry| Rc::clone(&entry.object))?;
         object.downcast().ok()
     }
 
@@ -131,31 +115,29 @@ impl Watcher {
         source: &mut (impl Source + ?Sized),
         interest: mio::Interest,
     ) -> io::Result<()> {
-        self.with_registry(|registry| {
-            registry.register(source, mio::Token(self.0.slot()), interest)
-        })
+        let token = mio::Token(self.0.index as usize);
+        self.loop_if_open()?.poll.borrow().registry().register(source, token, interest)
     }
 
     /// Stops the events of `source`. Call it before dropping a source: if its descriptor has been
     /// duplicated, closing it is not enough.
     pub fn deregister(&self, source: &mut (impl Source + ?Sized)) -> io::Result<()> {
-        self.with_registry(|registry| registry.deregister(source))
+        self.loop_if_open()?.poll.borrow().registry().deregister(source)
     }
 
     /// Asks for [`Watch::on_run_again`] in the next pending phase. The loop will not sleep first.
     pub fn run_again(&self) {
-        self.enqueue(Queue::Pending);
+        self.request(Request::RunAgain);
     }
 
     /// Asks for [`Watch::on_end_of_phase`], to do once what several callbacks may ask for.
-    #[inline]
     pub fn run_at_end_of_phase(&self) {
-        self.enqueue(Queue::EndOfPhase);
+        self.request(Request::EndOfPhase);
     }
 
     /// Stops all calls but one: [`Watch::on_close`], in the next close phase.
     pub fn close(&self) {
-        self.enqueue(Queue::Closing);
+        self.request(Request::Close);
     }
 
     /// Lets the loop end while this watcher is still open.
@@ -168,227 +150,105 @@ impl Watcher {
         self.set_referenced(true)
     }
 
-    /// [`unref`](Self::unref) for a part of something else, which the list of handles leaves out.
-    pub(crate) fn unlist(&self) -> Self {
-        self.set_listed(false);
-        self.unref()
-    }
-
-    pub(crate) fn set_listed(&self, listed: bool) {
-        self.change(|entry| entry.listed = listed);
-    }
-
-    pub(crate) fn set_origin(&self, origin: Origin) {
-        self.change(|entry| entry.origin = origin);
-    }
-
-    /// For an object whose own code is quick, so that only its listeners need to be timed.
-    #[cfg(feature = "net")]
-    pub(crate) fn set_go_between(&self, go_between: bool) {
-        self.change(|entry| entry.go_between = go_between);
-    }
-
-    #[inline]
-    fn change(&self, change: impl FnOnce(&mut Entry)) {
-        with_loop(|state| state.watchers.table.get_mut(self.0).map(change));
-    }
-
-    pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
-        with_loop(|state| {
-            let Watchers { table, referenced: count, .. } = &mut state.watchers;
-            table
-                .get_mut(self.0)
-                .map(|entry| set_referenced(&mut entry.referenced, count, referenced))
-        });
+    /// [`reref`](Self::reref) if `referenced`, and otherwise [`unref`](Self::unref).
+    pub fn set_referenced(&self, referenced: bool) -> Self {
+        if let Some(state) = State::try_current()
+            && let Watchers { table, keeping_alive, .. } = &mut *state.work.watchers.borrow_mut()
+            && let Some(entry) = table.get_mut(self.0)
+        {
+            *keeping_alive -= usize::from(replace(&mut entry.referenced, referenced));
+            *keeping_alive += usize::from(referenced);
+        }
         *self
     }
 
-    #[inline]
-    fn enqueue(&self, queue: Queue) {
-        with_loop(|state| {
-            if let Some(entry) = state.watchers.table.get_mut(self.0)
-                && !std::mem::replace(&mut entry.queued[queue as usize], true)
-            {
-                probe::note(|| probe::Event::Queued(queue.call(self.0), entry.origin));
-                state.watchers.queues[queue as usize].push_back(*self);
-            }
-        });
+    /// Frees the index at once. Before the close phase, that is safe only if no source was registered.
+    pub(crate) fn remove(self) -> Option<Entry> {
+        let state = State::try_current()?;
+        let entry = state.work.watchers.borrow_mut().table.remove(self.0)?;
+        state.work.watchers.borrow_mut().keeping_alive -= usize::from(entry.referenced);
+        state.report(Detail::WatcherRemoved(self.0));
+        Some(entry)
     }
 
-    fn with_registry(
-        &self,
-        action: impl FnOnce(&mio::Registry) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let poll =
-            with_loop(|state| state.watchers.table.get_mut(self.0).map(|_| Rc::clone(&state.poll)));
-        let poll = poll.flatten().ok_or_else(|| io::Error::other("the watcher is closed"))?;
-        action(poll.borrow().registry())
+    #[inline]
+    pub(crate) fn with_entry<R>(&self, action: impl FnOnce(&mut Entry) -> R) -> Option<R> {
+        State::try_current()?.work.watchers.borrow_mut().table.get_mut(self.0).map(action)
     }
 
-    /// Makes one call to the object, unless it is closing.
+    fn loop_if_open(&self) -> io::Result<Rc<State>> {
+        let state = self.with_entry(|_| State::current());
+        state.ok_or_else(|| io::Error::other("the watcher is closed"))
+    }
+
     #[inline]
-    pub(super) fn call(self, call: Call, hook: impl FnOnce(&dyn Watch)) {
-        let found = with_loop_or_panic(|state| {
-            let entry = state.watchers.table.get_mut(self.0)?;
-            (!entry.queued[Queue::Closing as usize])
-                .then(|| (Rc::clone(&entry.object), entry.origin, entry.go_between))
+    pub(crate) fn request(&self, request: Request) {
+        let was_queued =
+            self.with_entry(|entry| replace(&mut entry.queued[request as usize], true));
+        if was_queued == Some(false) {
+            let state = State::current();
+            state.work.watchers.borrow_mut().queues[request as usize].push_back(*self);
+            state.report(Detail::Queued(Call::Requested(request, self.0)));
+        }
+    }
+
+    /// Calls one of the object's methods in a callback scope. Once it is closing, only the last.
+    #[inline]
+    fn call(self, state: &State, call: Call, method: impl FnOnce(&dyn Watch)) {
+        let found = state.work.watchers.borrow().table.get(self.0).and_then(|entry| {
+            let is_wanted = !entry.is_closing() || call == Call::Requested(Request::Close, self.0);
+            is_wanted.then(|| (Rc::clone(&entry.object), entry.origin, entry.context.clone()))
         });
-        let Some((object, origin, go_between)) = found else {
-            return probe::note(|| probe::Event::Cancelled(call));
+        let Some((object, origin, context)) = found else {
+            return state.report(Detail::Cancelled(call));
         };
-        let finished = run_callback(call, origin, || {
-            if !go_between {
-                probe::resume();
-            }
-            hook(&*object);
-        });
-        if !finished {
+        if !state.run(call, origin, move || Context::enter(context, || method(&*object))) {
             self.close();
         }
     }
 }
 
-#[derive(Clone, Copy)]
-enum Queue {
-    Pending,
-    EndOfPhase,
-    Closing,
-}
-
-impl Queue {
-    #[inline]
-    fn call(self, watcher: Key) -> Call {
-        match self {
-            Self::Pending => Call::RunAgain(watcher),
-            Self::EndOfPhase => Call::EndOfPhase(watcher),
-            Self::Closing => Call::Close(watcher),
-        }
+impl Entry {
+    pub fn is_closing(&self) -> bool {
+        self.queued[Request::Close as usize]
     }
-}
-
-struct Entry {
-    object: Rc<dyn Watch>,
-    origin: Origin,
-    referenced: bool,
-    listed: bool,
-    go_between: bool,
-    /// Which queues hold this watcher, so that asking twice gives one call.
-    queued: [bool; 3],
-}
-
-#[derive(Default)]
-pub(crate) struct Watchers {
-    table: Table<Entry>,
-    queues: [VecDeque<Watcher>; 3],
-    pub referenced: usize,
 }
 
 impl Watchers {
-    pub fn is_empty(&self) -> bool {
-        self.table.is_empty()
-    }
-
     pub fn has_work_ready(&self) -> bool {
-        self.queues.iter().any(|queue| !queue.is_empty())
-    }
-
-    /// Each open watcher's object and origin, and whether it is referenced.
-    pub fn list(&self) -> impl Iterator<Item = (Rc<dyn Watch>, Origin, bool)> {
-        let is_open = |entry: &&Entry| entry.listed && !entry.queued[Queue::Closing as usize];
-        let open = self.table.values().filter(is_open);
-        open.map(|entry| (Rc::clone(&entry.object), entry.origin, entry.referenced))
-    }
-
-    /// The watcher that an event is for.
-    #[inline]
-    pub(super) fn find(&self, mio::Token(slot): mio::Token) -> Option<Watcher> {
-        let key = Key::new(slot, self.table.serial_at(slot)?);
-        probe::note(|| probe::Event::Queued(Call::Ready(key), self.table[slot].origin));
-        Some(Watcher(key, PhantomData))
-    }
-
-    pub fn release_spare_memory(&mut self) {
-        self.table.release_spare_memory();
-        self.queues.iter_mut().for_each(|queue| queue.shrink_to(SPARE_ENTRIES));
+        self.queues[..Request::Prepare as usize].iter().any(|queue| !queue.is_empty())
     }
 }
 
-pub(super) fn run_ready(watcher: Watcher, readiness: Readiness) {
-    watcher.call(Call::Ready(watcher.0), |object| object.on_ready(watcher, readiness));
-}
-
-pub(super) fn run_pending() {
-    run_requested(Queue::Pending, |object, watcher| object.on_run_again(watcher));
-}
-
-pub(super) fn run_end_of_phase() {
-    run_requested(Queue::EndOfPhase, |object, watcher| object.on_end_of_phase(watcher));
-}
-
-fn run_requested(queue: Queue, hook: impl Fn(&dyn Watch, Watcher)) {
-    for watcher in batch(queue) {
-        with_loop_or_panic(|state| {
-            state
-                .watchers
-                .table
-                .get_mut(watcher.0)
-                .map(|entry| entry.queued[queue as usize] = false)
-        });
-        watcher.call(queue.call(watcher.0), |object| hook(object, watcher));
-    }
-}
-
-pub(super) fn run_closing() {
-    for watcher in batch(Queue::Closing) {
-        let (object, origin) = with_loop_or_panic(|state| {
-            let entry = &state.watchers.table[watcher.0.slot()];
-            (Rc::clone(&entry.object), entry.origin)
-        });
-        run_callback(Call::Close(watcher.0), origin, || object.on_close(watcher));
-        watcher.unref();
-        with_loop_or_panic(|state| state.watchers.table.remove(watcher.0));
-        // Dropping the object drops the user's closures, and that is user code too.
-        run_callback(Call::Drop, origin, || drop(object));
-    }
-}
-
-/// The watchers that are in `queue` now, taken out one at a time.
-fn batch(queue: Queue) -> impl Iterator<Item = Watcher> {
-    let length = with_loop_or_panic(|state| state.watchers.queues[queue as usize].len());
-    (0..length).map_while(move |_| {
-        with_loop_or_panic(|state| state.watchers.queues[queue as usize].pop_front())
-    })
-}
-
-/// Stands in for an object that is still being made.
-struct Nothing;
-
-impl Watch for Nothing {}
-
-thread_local! {
-    static NOTHING: Rc<Nothing> = Rc::new(Nothing);
-}
-
-/// Ties a watcher's life to a value's.
-#[derive(Debug)]
-pub(crate) struct CloseOnDrop(pub Watcher);
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-/// Keeps the loop alive until the result is dropped. `kind` says what for.
-#[track_caller]
-pub(crate) fn keep_alive(kind: &'static str) -> CloseOnDrop {
-    struct Reason(&'static str);
-
-    impl Watch for Reason {
-        fn kind(&self) -> &'static str {
-            self.0
+pub(super) fn run_ready(state: &State, events: &mio::Events) {
+    state.report(Detail::Polled);
+    for event in events {
+        let key = state.work.watchers.borrow().table.key_at(event.token().0);
+        if let Some(watcher) = key.map(|key| Watcher(key, PhantomData)) {
+            watcher.call(state, Call::Ready(watcher.0), |it| it.on_ready(watcher, event.into()));
         }
     }
+}
 
-    CloseOnDrop(Watcher::new(Rc::new(Reason(kind))))
+/// Serves the watchers that are in one of the queues now, but not those that join it meanwhile.
+pub(super) fn run_requested(state: &State, request: Request) {
+    let watchers = &state.work.watchers;
+    let count = watchers.borrow().queues[request as usize].len();
+    let next = |_| watchers.borrow_mut().queues[request as usize].pop_front();
+    for watcher in (0..count).filter_map(next) {
+        // It may ask again from now on. A request to close stays, to keep all other calls away.
+        watcher.with_entry(|entry| entry.queued[request as usize] = request == Request::Close);
+        watcher.call(state, Call::Requested(request, watcher.0), |object| match request {
+            Request::RunAgain | Request::Prepare | Request::Check => object.on_run_again(watcher),
+            Request::EndOfPhase => object.on_end_of_phase(watcher),
+            Request::Close => object.on_close(watcher),
+        });
+        if request == Request::Close
+            && let Some(entry) = watcher.remove()
+        {
+            // Dropping the object drops the user's closures, and that is user code too.
+            state.run(Call::Drop, entry.origin, move || drop(entry));
+        }
+    }
+    watchers.borrow_mut().queues[request as usize].shrink_to(SPARE_CAPACITY);
 }

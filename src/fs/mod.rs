@@ -110,5 +110,5 @@ fn on_pool<T: Send + 'static>(
         operation(&path)
             .map_err(|error| explain(format_args!("cannot {verb} {}", path.display()), error))
     };
-    BlockingPool::shared().spawn_io(job).0
+    BlockingPool::shared().try_spawn(job)
 }

@@ -8,6 +8,7 @@ use std::cell::Cell;
 use std::io;
 
 use super::worker::{self, Worker};
+use crate::error::report;
 use crate::net::acceptor::{Acceptor, Admit};
 use crate::net::tcp::{self, Tcp};
 use crate::stream::Transport;
@@ -33,11 +34,11 @@ impl Admit for Dealer {
         for _ in &self.workers {
             let next = &self.workers
                 [self.dealt.replace(self.dealt.get().wrapping_add(1)) % self.workers.len()];
-            if next.inbox.is_open() {
+            if !next.is_closed() {
                 let _ = next.execute(move || worker::serve(connection)); // If it has just ended, the client is reset.
                 return;
             }
         }
-        log::error!("a connection was dropped, because every worker has stopped");
+        report!("a connection was dropped, because every worker has stopped");
     }
 }

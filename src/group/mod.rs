@@ -194,7 +194,7 @@ impl Group {
                 group.close();
             });
         }
-        promise
+        promise.describe_errors()
     }
 
     /// Lets the calling loop end while the workers serve, which stops them.

@@ -1,6 +1,6 @@
 //! One serving loop on its own thread, as its group sees it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::OnceCell;
 use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
@@ -9,15 +9,14 @@ use std::time::Duration;
 
 use super::{CloseServer, Serve};
 use crate::error::explain;
+use crate::extend::loop_local;
 use crate::net::{self, CloseReport};
 use crate::stream::Transport;
 use crate::{LoopThread, Promise, Remote, now, remote_promise, set_timeout};
 
-thread_local! {
-    /// On a worker's thread: its server, whose handles cannot travel in a job.
-    static SERVER: Cell<Option<net::Server>> = const { Cell::new(None) };
-    static CLOSE_SERVER: RefCell<Option<CloseServer>> = const { RefCell::new(None) };
-}
+/// On a worker's loop: its server, whose handles cannot travel in a job.
+#[derive(Default)]
+struct Serving(OnceCell<(net::Server, CloseServer)>);
 
 /// Dropping it stops the loop, and waits for that.
 pub(super) struct Worker {
@@ -37,8 +36,8 @@ impl Worker {
         let mut worker = Self { remote: thread.remote().unref(), thread: Some(thread) };
         worker.remote().execute(move || {
             let built = build(number).and_then(|server| {
-                SERVER.set(Some(server.net()));
-                CLOSE_SERVER.set(Some(Rc::new(move |limit| server.close_within(limit))));
+                let close: CloseServer = Rc::new(move |limit| server.close_within(limit));
+                loop_local::<Serving>().0.get_or_init(|| (server.net(), close));
                 listener.map_or(Ok(()), |listener| server.net().listen_std(listener).map(drop))
             });
             let _ = report.send(built); // The group is waiting for it.
@@ -59,7 +58,8 @@ impl Worker {
         let (send_report, report) = mpsc::channel();
         // If it has ended already, joining it says why.
         let _ = self.remote().execute(move || {
-            let (Some(close), began) = (CLOSE_SERVER.with_borrow(Clone::clone), now()) else {
+            let (Some((_, close)), began) = (loop_local::<Serving>().0.get().cloned(), now())
+            else {
                 return;
             };
             close(limit).then(move |closed| {
@@ -93,5 +93,8 @@ impl Drop for Worker {
 
 /// Runs on the worker's thread.
 pub(super) fn serve(connection: Box<dyn Transport>) {
-    SERVER.get().inspect(|server| server.accept_transport(connection, None));
+    loop_local::<Serving>()
+        .0
+        .get()
+        .inspect(|(server, _)| server.accept_transport(connection, None));
 }

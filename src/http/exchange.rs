@@ -96,7 +96,7 @@ impl Exchange {
     /// [`fail`](Self::fail) for a fault of the program's own, which the log must hear of.
     #[cold]
     pub fn fail_internally(&self, fault: impl std::fmt::Display) {
-        log::error!("{} {}: {fault}", self.head.method(), self.head.path());
+        crate::error::report!("{} {}: {fault}", self.head.method(), self.head.path());
         self.fail(500, io::Error::other(fault.to_string()));
     }
 

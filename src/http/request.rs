@@ -131,6 +131,10 @@ impl Request {
 }
 
 impl Endpoint for Request {
+    fn faces_a_client(&self) -> bool {
+        true
+    }
+
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
         let incoming = &self.0.incoming;
         if incoming.is_over() {

@@ -4,8 +4,7 @@ use std::rc::Rc;
 use std::{fmt, io};
 
 use super::exchange::Exchange;
-use crate::event_loop::scope::caller;
-use crate::event_loop::ticks::try_queue_microtask;
+use crate::extend::has_loop;
 use crate::net::Socket;
 use crate::stream::endpoint::{listen, listen_for_close};
 use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
@@ -99,8 +98,8 @@ impl Response {
     /// has left. It is called even if that has happened already.
     #[track_caller]
     pub fn on_abort(&self, listener: impl FnOnce() + 'static) {
-        if self.0.outgoing.is_over() && self.0.outgoing.aborted.get() {
-            return try_queue_microtask(caller(), listener);
+        if self.0.outgoing.is_over() && self.0.outgoing.aborted.get() && has_loop() {
+            return crate::queue_microtask(listener);
         }
         listen_for_close(self, |error| {
             if error.is_some() {
@@ -173,6 +172,10 @@ impl Drop for Response {
 }
 
 impl Endpoint for Response {
+    fn faces_a_client(&self) -> bool {
+        true
+    }
+
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
         let over = self.0.outgoing.is_over();
         if !over {

@@ -11,12 +11,12 @@ use super::connection::Connection;
 use super::date::DateCache;
 use super::exchange::{Exchange, Shared};
 use super::{CloseReport, Limits, Request, Response};
-use crate::event_loop::scope::{Call, Origin, caller, run_callback};
-use crate::event_loop::watcher::CloseOnDrop;
+use crate::error::report;
+use crate::extend::Scope;
 use crate::net::callback_list::CallbackList;
 use crate::net::{self, Socket, ToAddress};
+use crate::on_drop::OnDrop;
 use crate::stream::pool::Pool;
-use crate::task::spawn::spawn_at;
 use crate::{Promise, Watch, Watcher};
 
 /// How long a closing server waits for a client that has its answer to hang up: a few round trips.
@@ -26,7 +26,7 @@ const CLOSING_LINGER: Duration = Duration::from_secs(1);
 /// [`listen`](Server::listen). A panic in the handler is answered with 500.
 #[track_caller]
 pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server {
-    let origin = caller();
+    let scope = Scope::capture();
     let watcher = Watcher::new_with(|service| {
         let shared = Shared {
             service,
@@ -37,16 +37,17 @@ pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server
         };
         Rc::new(Service {
             handler: RefCell::new(Box::new(handler)),
-            origin,
+            scope,
             observers: CallbackList::default(),
             shared: Rc::new(shared),
             spare: RefCell::new(Pool::new()),
         })
     });
     // The service lives for as long as this listener, and so for as long as the `net` server.
-    let owner = CloseOnDrop(watcher.unlist());
+    watcher.unlist();
+    let owner = OnDrop(move || watcher.close());
     let net = net::create_server(move |socket| {
-        let CloseOnDrop(watcher) = &owner;
+        let _kept = &owner;
         watcher.get::<Service>().inspect(|service| Connection::attach(service, socket));
     });
     Server { net, service: watcher }
@@ -59,21 +60,36 @@ pub fn create_async_server<F>(mut handler: impl FnMut(Request, Response) -> F + 
 where
     F: Future<Output = Result<(), Box<dyn Error>>> + 'static,
 {
-    let origin = caller();
+    let origin = Scope::capture().origin();
     create_server(move |request, response| {
         let exchange = FailOnPanic(Rc::clone(&request.0));
         let work = handler(request, response);
-        spawn_at(origin, async move {
+        crate::spawn(async move {
             let FailOnPanic(exchange) = &exchange;
             if let Err(error) = work.await {
-                log::error!(
-                    "{} {}: the handler failed: {error}",
-                    exchange.head.method(),
-                    exchange.head.path()
-                );
+                let (method, path) = (exchange.head.method(), exchange.head.path());
+                if exchange.outgoing.aborted.get() && comes_from_the_client(&*error) {
+                    log::debug!("{method} {path}: {error}");
+                } else {
+                    report!(
+                        "{method} {path}: the handler failed: {error} (registered at {origin})"
+                    );
+                }
                 exchange.fail_response(500, io::Error::other(error.to_string()));
             }
         });
+    })
+}
+
+/// Whether `error` is what reading or writing gives once a client has left or has been refused.
+fn comes_from_the_client(error: &(dyn Error + 'static)) -> bool {
+    use io::ErrorKind::*;
+    error.downcast_ref::<io::Error>().is_some_and(|error| {
+        let has_left = matches!(
+            error.kind(),
+            BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof
+        );
+        has_left || matches!(error.kind(), FileTooLarge | InvalidData | TimedOut)
     })
 }
 
@@ -218,7 +234,7 @@ type Observers = CallbackList<dyn FnMut(&Request, &Response)>;
 /// What a server's connections share.
 pub(super) struct Service {
     handler: RefCell<Box<dyn FnMut(Request, Response)>>,
-    origin: Origin,
+    scope: Scope,
     observers: Observers,
     pub shared: Rc<Shared>,
     spare: RefCell<Pool<Rc<Exchange>>>,
@@ -263,9 +279,9 @@ impl Service {
     pub fn dispatch(&self, exchange: &Rc<Exchange>) {
         let (request, response) = (Request(Rc::clone(exchange)), Response::new(exchange));
         if !(self.observers.call_each("on_request", |observer| observer(&request, &response))
-            && run_callback(Call::Listener("request handler"), self.origin, || {
-                (self.handler.borrow_mut())(request, response)
-            }))
+            && self
+                .scope
+                .call("request handler", || (self.handler.borrow_mut())(request, response)))
         {
             exchange.fail_after_panic();
         }

@@ -1,11 +1,14 @@
 //! Why is it still running? The list of all that a loop holds open.
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use crate::event_loop::scope::report_panics;
-use crate::event_loop::state::with_loop_or_panic;
-use crate::event_loop::{Step, inbox};
+use crate::event_loop::Status;
+use crate::event_loop::state::State;
+use crate::lock::lock;
+use crate::timer::clock::{Clock, Nanos, since_1970};
+use crate::timer::{Entry, Kind};
 use crate::{EventLoop, Origin};
 
 /// A printed list shows this many handles of one kind from one line, and counts the rest.
@@ -33,30 +36,55 @@ pub struct Handles(Vec<Handle>);
 #[track_caller]
 pub fn handles() -> Handles {
     let handle = |kind, detail, origin, keeps_alive| Handle { kind, detail, origin, keeps_alive };
-    let (mut all, watchers) = with_loop_or_panic(|state| {
-        let mut all = Vec::new();
-        for timer in state.timers.list() {
-            let detail = match (timer.period, timer.wait) {
-                (Some(period), _) => format!("every {period:?}, next in {:.1?}", timer.wait),
-                (None, Duration::ZERO) => "due now".into(),
-                (None, wait) => format!("due in {wait:.1?}"),
-            };
-            all.push(handle(timer.kind, detail, timer.origin, timer.referenced));
-        }
-        for (origin, referenced) in state.immediates.list() {
-            all.push(handle("immediate", String::new(), origin, referenced));
-        }
-        for origin in state.mail.inbox.senders() {
-            all.push(handle("remote", String::new(), origin, true));
-        }
-        (all, state.watchers.list().collect::<Vec<_>>())
-    });
-    // Describing is the user's code, so it waits until the state has been released.
+    let (state, mut all) = (State::current(), Vec::new());
+    state.clock.read();
+    for (deadline, entry) in state.work.timers.borrow().wheel.iter() {
+        let (kind, origin, wait) = describe_timer(entry, *deadline, &state.clock);
+        let detail = match entry.kind {
+            Kind::TimeLimit => continue,
+            Kind::Fired => "fired, and can be re-armed".into(),
+            Kind::Interval => {
+                format!("every {:?}, next in {wait:.1?}", Duration::from_nanos(entry.time))
+            }
+            _ if wait.is_zero() => "due now".into(),
+            _ => format!("due in {wait:.1?}"),
+        };
+        all.push(handle(kind, detail, origin, entry.keeps_alive()));
+    }
+    for (number, origin) in state.work.immediates.borrow().iter() {
+        let referenced = !state.work.unreferenced_immediates.borrow().contains(&number);
+        all.push(handle("immediate", String::new(), origin, referenced));
+    }
+    for (&origin, &count) in &lock(&state.inbox.shared).senders {
+        all.extend((0..count).map(|_| handle("remote", String::new(), origin, true)));
+    }
+    // Describing a watcher is the user's code, so the table must not be borrowed meanwhile.
+    let watchers: Vec<_> = (state.work.watchers.borrow().table.values())
+        .filter(|entry| entry.listed && !entry.is_closing())
+        .map(|entry| (entry.object.clone(), entry.origin, entry.referenced))
+        .collect();
     for (object, origin, referenced) in watchers {
         all.push(handle(object.kind(), object.detail(), origin, referenced));
     }
     all.sort_by_key(|handle| (!handle.keeps_alive, handle.origin, handle.kind));
     Handles(all)
+}
+
+/// A word for its kind, where it was set, and how long it has left to wait.
+pub(super) fn describe_timer(
+    entry: &Entry,
+    deadline: Nanos,
+    clock: &Clock,
+) -> (&'static str, Origin, Duration) {
+    let left = deadline.saturating_sub(clock.latest.get());
+    let (kind, wait) = match entry.kind {
+        Kind::AtDate => ("timeout", entry.time.saturating_sub(since_1970(clock.date()))),
+        Kind::Timeout | Kind::Rearmable | Kind::Fired | Kind::AtInstant => ("timeout", left),
+        // While its callback runs, an interval has no deadline.
+        Kind::Interval => ("interval", left.min(entry.time)),
+        Kind::TimeLimit => ("time limit", left),
+    };
+    (kind, entry.callback.origin(), Duration::from_nanos(wait))
 }
 
 impl std::ops::Deref for Handles {
@@ -106,8 +134,10 @@ pub fn run_within(limit: Duration, main: impl FnOnce() -> io::Result<()>) -> io:
     event_loop.enter(main)?;
     let deadline = (Instant::now(), limit);
     // As in `run`, a job that was accepted at the last moment is not dropped.
-    while event_loop.run_until(deadline)? == Step::Done && !inbox::current().close_if_empty() {}
-    report_panics()
+    while event_loop.run_until(deadline)? == Status::Done
+        && !event_loop.state.inbox.close_if_empty()
+    {}
+    event_loop.state.take_panics()
 }
 
 impl EventLoop {
@@ -119,28 +149,27 @@ impl EventLoop {
     #[track_caller]
     pub fn run_within(&self, limit: Duration) -> io::Result<()> {
         self.run_until((Instant::now(), limit))?;
-        report_panics()
+        self.state.take_panics()
     }
 
     #[track_caller]
-    fn run_until(&self, (began, limit): (Instant, Duration)) -> io::Result<Step> {
-        loop {
-            // The wait also bounds a virtual clock's jump, which takes no time. With a timer to jump
-            // to, the turn does not sleep.
-            let jump = with_loop_or_panic(|state| {
-                state
-                    .timers
-                    .time_until_next()
-                    .filter(|jump| state.timers.clock.is_virtual() && !jump.is_zero())
-            });
-            let step = self.step(Some(jump.unwrap_or(limit.saturating_sub(began.elapsed()))))?;
-            if step != Step::Alive {
-                return Ok(step);
-            } else if began.elapsed() >= limit {
-                report_panics()?; // A panic is the likelier cause of what was left open.
-                let message = format!("the loop has not finished in {limit:?}; {}", handles());
-                return Err(io::Error::new(io::ErrorKind::TimedOut, Unfinished(message)));
+    fn run_until(&self, (began, limit): (Instant, Duration)) -> io::Result<Status> {
+        // The loop's own timers may be virtual, so a thread ends its sleep at the limit.
+        let (inbox, (_stop_on_drop, stopped)) = (self.state.inbox.clone(), mpsc::channel::<()>());
+        std::thread::Builder::new().name("tidewheel-limit".into()).spawn(move || {
+            let waited = stopped.recv_timeout(limit.saturating_sub(began.elapsed()));
+            if waited == Err(mpsc::RecvTimeoutError::Timeout) {
+                let _ = inbox.post(std::panic::Location::caller(), || {});
             }
+        })?;
+        let first_turn = self.state.turns.get();
+        match self.turn_while(|| began.elapsed() < limit || self.state.turns.get() == first_turn)? {
+            Status::Alive => {
+                self.state.take_panics()?; // A panic is the likelier cause of what was left open.
+                let message = format!("the loop has not finished in {limit:?}; {}", handles());
+                Err(io::Error::new(io::ErrorKind::TimedOut, Unfinished(message)))
+            }
+            finished => Ok(finished),
         }
     }
 }

@@ -4,22 +4,22 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::event_loop::scope::Call;
-use crate::event_loop::state::with_loop_or_panic;
-use crate::event_loop::turn::Phase;
+use super::inspector::Inspector;
+use crate::event_loop::observer::Call;
+use crate::event_loop::state::State;
+use crate::event_loop::watcher::Request;
 
 /// Lags are counted in buckets of microseconds, eight to each doubling, up to some hours.
 const STEP_BITS: u32 = 3;
 const LAG_BUCKETS: usize = 256;
 
-/// Callbacks are counted by phase, and then come these two.
-const TICKS: usize = Phase::Close as usize + 1;
-const MICROTASKS: usize = TICKS + 1;
+/// One for each field of [`Callbacks`], in the same order.
+const COUNTERS: usize = 8;
 
-thread_local! {
-    static PHASE: Cell<Phase> = const { Cell::new(Phase::Script) };
-    static COUNTS: [Cell<u64>; MICROTASKS + 1] = const { [const { Cell::new(0) }; MICROTASKS + 1] };
-    static TIMES: RefCell<Times> = const { RefCell::new(Times::ZERO) };
+#[derive(Default)]
+pub(super) struct Meter {
+    counts: [Cell<u64>; COUNTERS],
+    times: RefCell<Times>,
 }
 
 struct Times {
@@ -31,15 +31,14 @@ struct Times {
     lags: [u64; LAG_BUCKETS],
 }
 
-impl Times {
-    const ZERO: Self = Self {
-        changed: None,
-        busy: Duration::ZERO,
-        idle: Duration::ZERO,
-        busy_at_last_poll: Duration::ZERO,
-        lags: [0; LAG_BUCKETS],
-    };
+impl Default for Times {
+    fn default() -> Self {
+        let (busy, idle, busy_at_last_poll) = Default::default();
+        Self { changed: None, busy, idle, busy_at_last_poll, lags: [0; LAG_BUCKETS] }
+    }
+}
 
+impl Times {
     /// The time since the last change, and from now on since this one.
     fn split(&mut self, now: Instant) -> Duration {
         self.changed.replace(now).map_or(Duration::ZERO, |changed| now - changed)
@@ -62,17 +61,17 @@ impl Times {
 /// ```
 #[track_caller]
 pub fn load() -> Load {
-    let (turns, running) = with_loop_or_panic(|state| (state.turns, state.running));
-    TIMES.with_borrow(|times| {
-        let so_far = times.changed.filter(|_| running).map(|began| began.elapsed());
-        Load {
-            busy: times.busy + so_far.unwrap_or_default(),
-            idle: times.idle,
-            turns,
-            counts: COUNTS.with(|counts| counts.each_ref().map(Cell::get)),
-            lags: times.lags.to_vec(),
-        }
-    })
+    let state = State::current();
+    let Meter { counts, times } = &Inspector::of(&state).meter;
+    let times = times.borrow();
+    let so_far = times.changed.filter(|_| state.is_running.get()).map(|began| began.elapsed());
+    Load {
+        busy: times.busy + so_far.unwrap_or_default(),
+        idle: times.idle,
+        turns: state.turns.get(),
+        counts: counts.each_ref().map(Cell::get),
+        lags: times.lags.to_vec(),
+    }
 }
 
 /// What [`load`] found. Print it for a summary.
@@ -84,7 +83,7 @@ pub struct Load {
     pub idle: Duration,
     /// How many turns have begun.
     pub turns: u64,
-    counts: [u64; MICROTASKS + 1],
+    counts: [u64; COUNTERS],
     lags: Vec<u64>,
 }
 
@@ -124,8 +123,7 @@ impl Load {
 
     /// How many callbacks ran in each phase.
     pub fn callbacks(&self) -> Callbacks {
-        let [_script, timers, pending, prepare, poll, check, close, ticks, microtasks] =
-            self.counts;
+        let [timers, pending, prepare, poll, check, close, ticks, microtasks] = self.counts;
         Callbacks { timers, pending, prepare, poll, check, close, ticks, microtasks }
     }
 
@@ -170,40 +168,41 @@ fn shortest_lag_in(bucket: usize) -> Duration {
     Duration::from_micros(((bucket - (shift << STEP_BITS)) as u64) << shift)
 }
 
-pub(super) fn reset() {
-    TIMES.set(Times::ZERO);
-    COUNTS.with(|counts| counts.iter().for_each(|count| count.set(0)));
-}
+impl Meter {
+    #[inline]
+    pub fn count(&self, call: Call) {
+        let [timers, pending, prepare, poll, check, close, ticks, microtasks] = &self.counts;
+        let counter = match call {
+            Call::Timer(_) => timers,
+            Call::Requested(Request::RunAgain, _) => pending,
+            Call::Requested(Request::Prepare, _) => prepare,
+            Call::Ready(_) | Call::Job => poll,
+            Call::Immediate(_) | Call::Requested(Request::Check, _) => check,
+            Call::Requested(Request::Close, _) => close,
+            Call::Tick => ticks,
+            Call::Microtask => microtasks,
+            Call::Script
+            | Call::Listener(_)
+            | Call::Requested(Request::EndOfPhase, _)
+            | Call::Drop => return,
+        };
+        counter.update(|count| count + 1);
+    }
 
-#[inline]
-pub(super) fn set_phase(phase: Phase) {
-    PHASE.set(phase);
-}
+    pub fn work_began(&self, now: Instant) {
+        self.times.borrow_mut().changed = Some(now);
+    }
 
-#[inline(always)]
-pub(super) fn count(call: Call) {
-    let counter = match call {
-        Call::Tick => TICKS,
-        Call::Microtask => MICROTASKS,
-        Call::Listener(_) | Call::EndOfPhase(_) | Call::Drop => return,
-        _ => PHASE.get() as usize,
-    };
-    COUNTS.with(|counts| counts[counter].update(|count| count + 1));
-}
+    pub fn work_ended(&self, now: Instant) {
+        let times = &mut *self.times.borrow_mut();
+        times.busy = times.split(now) + times.busy;
+    }
 
-pub(super) fn work_began(now: Instant) {
-    TIMES.with_borrow_mut(|times| times.changed = Some(now));
-}
-
-pub(super) fn work_ended(now: Instant) {
-    TIMES.with_borrow_mut(|times| times.busy = times.split(now) + times.busy);
-}
-
-pub(super) fn poll_returned(now: Instant, was_idle: bool) {
-    TIMES.with_borrow_mut(|times| {
+    pub fn poll_ended(&self, now: Instant, slept: bool) {
+        let times = &mut *self.times.borrow_mut();
         let spent = times.split(now);
-        *if was_idle { &mut times.idle } else { &mut times.busy } += spent;
+        *if slept { &mut times.idle } else { &mut times.busy } += spent;
         times.lags[bucket_of(times.busy - times.busy_at_last_poll)] += 1;
         times.busy_at_last_poll = times.busy;
-    });
+    }
 }

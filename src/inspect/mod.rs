@@ -20,8 +20,8 @@
 //! ```
 
 mod handles;
+pub(crate) mod inspector;
 mod load;
-pub(crate) mod probe;
 mod stopwatch;
 #[cfg(feature = "trace")]
 mod trace;
@@ -31,13 +31,3 @@ pub use handles::{Handle, Handles, handles, run_within};
 pub use load::{Callbacks, Load, load};
 pub use stopwatch::{SLOW_CALLBACK, set_slow_callback_limit};
 pub use watchdog::watchdog;
-
-/// Without the feature there is never a trace, so nothing is left of these calls.
-#[cfg(not(feature = "trace"))]
-mod trace {
-    pub fn start() -> std::io::Result<bool> {
-        Ok(false)
-    }
-
-    pub fn record(_: super::probe::Event<'_>) {}
-}

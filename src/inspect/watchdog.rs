@@ -3,28 +3,26 @@
 //! The loop's thread keeps a stack of what it is doing, with starting times. The watchdog looks at
 //! that stack now and then, and reports the innermost entry that is too old.
 
-use std::cell::RefCell;
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::probe::{self, Event};
+use super::inspector::Inspector;
 use crate::Origin;
-use crate::event_loop::state::with_loop_or_panic;
+use crate::error::report;
+use crate::event_loop::observer::Detail;
+use crate::event_loop::scope::RUNNING;
+use crate::event_loop::state::State;
 use crate::lock::lock;
 
 /// So that a report comes no more than a quarter of the limit late.
 const LOOKS_PER_LIMIT: u32 = 4;
 
-thread_local! {
-    static WATCHDOG: RefCell<Option<Watchdog>> = const { RefCell::new(None) };
-}
-
-struct Watchdog {
+pub(super) struct Watchdog {
     stack: Arc<Mutex<Vec<Activity>>>,
     /// Dropping it ends the thread.
-    _leash: mpsc::Sender<()>,
+    _stop_on_drop: mpsc::Sender<()>,
 }
 
 struct Activity {
@@ -46,22 +44,23 @@ struct Activity {
 /// If the thread cannot be started.
 #[track_caller]
 pub fn watchdog(limit: Duration) -> io::Result<()> {
-    with_loop_or_panic(|_| ());
+    let state = State::current();
     let stack = Arc::<Mutex<Vec<Activity>>>::default();
-    let (leash, released) = mpsc::channel();
+    let (_stop_on_drop, stopped) = mpsc::channel();
     let (watched, pause) =
         (Arc::clone(&stack), (limit / LOOKS_PER_LIMIT).max(Duration::from_millis(1)));
     std::thread::Builder::new().name("tidewheel-watchdog".into()).spawn(move || {
-        while released.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-            let report = look(&mut lock(&watched), limit);
-            report.inspect(|report| log::error!("{report}"));
+        while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let stall = look(&mut lock(&watched), limit);
+            stall.inspect(|stall| report!("{stall}"));
         }
     })?;
-    WATCHDOG.set(Some(Watchdog { stack, _leash: leash }));
-    probe::observe();
-    if let Some(origin) = probe::running() {
-        push(Some(origin), false); // The caller itself may be the one that never returns.
+    let watchdog = Watchdog { stack, _stop_on_drop };
+    if let Some(origin) = RUNNING.get() {
+        watchdog.push(Some(origin), false); // The caller itself may be the one that never returns.
     }
+    Inspector::of(&state).watchdog.replace(Some(watchdog));
+    state.observer_wants_details.set(true);
     Ok(())
 }
 
@@ -85,28 +84,21 @@ fn look(stack: &mut [Activity], limit: Duration) -> Option<String> {
     })
 }
 
-pub(super) fn record(event: Event<'_>) {
-    match event {
-        Event::CallBegan(_, origin) => push(Some(origin), false),
-        Event::DrainBegan => push(None, true),
-        Event::CallEnded | Event::DrainEnded => with_stack(|stack| _ = stack.pop()),
-        Event::LoopEnded => drop(WATCHDOG.try_with(RefCell::take)),
-        _ => {}
+impl Watchdog {
+    pub fn record(&self, detail: Detail) {
+        match detail {
+            Detail::CallBegan(_, origin) => self.push(Some(origin), false),
+            Detail::TicksBegan => self.push(None, true),
+            Detail::CallEnded | Detail::TicksEnded => _ = lock(&self.stack).pop(),
+            _ => {}
+        }
     }
-}
 
-fn push(origin: Option<Origin>, is_drain: bool) {
-    with_stack(|stack| {
+    fn push(&self, origin: Option<Origin>, is_drain: bool) {
+        let mut stack = lock(&self.stack);
         if let Some(drain) = stack.last_mut().filter(|outer| outer.is_drain) {
             drain.origin = origin;
         }
         stack.push(Activity { began: Instant::now(), origin, is_drain, reported: false });
-    });
-}
-
-fn with_stack(change: impl FnOnce(&mut Vec<Activity>)) {
-    // Fails only while the thread is ending.
-    let _ = WATCHDOG.try_with(|watchdog| {
-        watchdog.borrow().as_ref().map(|watchdog| change(&mut lock(&watchdog.stack)))
-    });
+    }
 }

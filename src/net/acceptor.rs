@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind};
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::error::report;
+use crate::extend::set_time_limit;
 use crate::stream::Transport;
-use crate::timer::set_time_limit;
 use crate::{Readiness, TimeSlice, Timer, Watch, Watcher};
 
 /// Connections accepted in one turn, at most, so that a crowd at the door does not starve those inside.
@@ -81,7 +82,7 @@ impl Acceptor {
 
     fn retry_later(&self, watcher: Watcher, error: &io::Error) {
         if !self.struggling.replace(true) {
-            log::warn!("cannot accept connections; they wait until it is possible again: {error}");
+            report!("cannot accept connections; they wait until it is possible again: {error}");
         }
         let timer = set_time_limit(RETRY_DELAY, move || watcher.run_again());
         self.retry.replace(Some(timer)).inspect(Timer::cancel);

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::event_loop::scope::{Call, Origin, caller, run_callback};
+use crate::extend::Scope;
 
 /// `F` is a `dyn FnMut`.
-pub(crate) struct CallbackList<F: ?Sized>(RefCell<Vec<(Rc<RefCell<F>>, Origin)>>);
+pub(crate) struct CallbackList<F: ?Sized>(RefCell<Vec<(Rc<RefCell<F>>, Scope)>>);
 
 impl<F: ?Sized> Default for CallbackList<F> {
     fn default() -> Self {
@@ -17,7 +17,7 @@ impl<F: ?Sized> Default for CallbackList<F> {
 impl<F: ?Sized> CallbackList<F> {
     #[track_caller]
     pub fn add(&self, listener: Rc<RefCell<F>>) {
-        self.0.borrow_mut().push((listener, caller()));
+        self.0.borrow_mut().push((listener, Scope::capture()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -26,13 +26,13 @@ impl<F: ?Sized> CallbackList<F> {
 
     /// Calls those who were there when it began, each in a callback scope. It stops at a panic,
     /// and returns false.
-    #[inline(always)]
+    #[inline]
     pub fn call_each(&self, name: &'static str, mut call: impl FnMut(&mut F)) -> bool {
         let count = self.0.borrow().len();
         count == 0
             || (0..count).all(|position| {
-                let (listener, origin) = self.0.borrow()[position].clone();
-                run_callback(Call::Listener(name), origin, || call(&mut listener.borrow_mut()))
+                let (listener, scope) = self.0.borrow()[position].clone();
+                scope.call(name, || call(&mut listener.borrow_mut()))
             })
     }
 }

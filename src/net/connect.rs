@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use super::dns::start_lookup;
 use super::{Address, Socket, ToAddress, race};
 use crate::Promise;
-use crate::stream::{Endpoint, Transport};
+use crate::stream::Transport;
 
 /// A connection that is being made. Dropping it calls it off.
 pub(crate) type Dialling = Promise<io::Result<Box<dyn Transport>>>;
@@ -33,11 +33,7 @@ pub fn connect_any(addresses: impl IntoIterator<Item = SocketAddr>) -> Socket {
 #[track_caller]
 pub(crate) fn socket_for(dialling: Dialling) -> Socket {
     let socket = Socket::connecting();
-    let subscription = dialling.subscribe(move |connected| match connected {
-        Ok(transport) => socket.attach(transport),
-        Err(error) => socket.abort(error),
-    });
-    socket.on_close(move |_| subscription.cancel());
+    socket.await_transport(dialling);
     socket
 }
 

@@ -9,7 +9,7 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::{Arc, LazyLock};
 
 use crate::error::explain;
-use crate::{BlockingPool, Promise, Watcher};
+use crate::{BlockingPool, JobHandle, Promise};
 
 /// A look-up's thread only waits, so a good many can be afforded.
 const MAX_LOOKUPS_AT_ONCE: usize = 32;
@@ -37,24 +37,19 @@ pub fn set_resolver(resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + S
     RESOLVER.set(Arc::new(resolve));
 }
 
-/// Also returns what keeps the loop alive for it.
 #[track_caller]
-pub(super) fn start_lookup(host: &str) -> (Promise<io::Result<Vec<IpAddr>>>, Watcher) {
+pub(super) fn start_lookup(host: &str) -> (Promise<io::Result<Vec<IpAddr>>>, JobHandle) {
     let (host, resolve) = (host.to_owned(), RESOLVER.with_borrow(Arc::clone));
-    let wanted = Arc::new(());
-    let still_wanted = Arc::downgrade(&wanted);
-    let (promise, watcher) = POOL.spawn_io(move || {
-        // After an outage, the queue is full of look-ups whose callers have given up.
-        still_wanted.upgrade().ok_or(io::ErrorKind::Interrupted)?;
+    // It is cancellable because after an outage, the queue is full of look-ups whose callers have given up.
+    let (promise, job) = POOL.try_spawn_cancellable(move || {
         let found = resolve(&host).and_then(|addresses| match addresses.is_empty() {
             true => Err(io::Error::new(io::ErrorKind::NotFound, "it has no address")),
             false => Ok(addresses),
         });
         found.map_err(|error| explain(format_args!("cannot look up {host}"), error))
     });
-    let promise =
-        promise.map(move |found| (found, drop(wanted)).0).cancel_on_drop(move || watcher.close());
-    (promise, watcher)
+    let same_job = job.clone();
+    (promise.cancel_on_drop(move || same_job.cancel()), job)
 }
 
 fn ask_the_system(host: &str) -> io::Result<Vec<IpAddr>> {

@@ -15,9 +15,9 @@ use mio::net::TcpStream;
 
 use super::connect::Dialling;
 use super::tcp::Tcp;
+use crate::extend::set_time_limit;
+use crate::extend::unreferenced_promise;
 use crate::stream::Transport;
-use crate::task::promise::unreferenced_promise;
-use crate::timer::set_time_limit;
 use crate::{Readiness, Resolver, Timer, Watch, Watcher};
 
 /// The head start of each attempt, as RFC 8305 recommends.

@@ -13,11 +13,11 @@ use super::acceptor::{Acceptor, Admit, Incoming};
 use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
-use crate::event_loop::scope::{Origin, caller};
-use crate::event_loop::state::has_loop;
+use crate::extend::Scope;
+use crate::extend::has_loop;
+use crate::extend::unreferenced_promise;
 use crate::net::callback_list::CallbackList;
 use crate::stream::{Endpoint, Settings, Transport};
-use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
 
 /// How long `close` waits for connections to finish: as long as orchestrators wait before they kill.
@@ -27,14 +27,14 @@ pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// [`listen`](Server::listen). A panic in `on_connection` closes that socket alone.
 #[track_caller]
 pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
-    let origin = caller();
+    let scope = Scope::capture();
     let watcher = Watcher::new_with(|watcher| {
         let report_close: Rc<dyn Fn(Socket)> =
             Rc::new(move |socket| Server(watcher).forget(socket));
         let settings =
             Rc::new(Settings { limits: Limits::default(), report_close: Some(report_close) });
         Rc::new(RefCell::new(State {
-            origin,
+            scope,
             listeners: Rc::default(),
             acceptors: Vec::new(),
             local_addr: None,
@@ -71,7 +71,7 @@ pub(crate) type Handshake = Rc<dyn Fn(Box<dyn Transport>) -> Dialling>;
 type ConnectionListeners = CallbackList<dyn FnMut(Socket)>;
 
 struct State {
-    origin: Origin,
+    scope: Scope,
     listeners: Rc<ConnectionListeners>,
     acceptors: Vec<Watcher>,
     local_addr: Option<SocketAddr>,
@@ -301,7 +301,7 @@ impl Server {
 
     fn announce(&self, socket: Socket) {
         let listeners = self.with_state(|state| {
-            socket.0.set_origin(state.origin);
+            state.scope.adopt(socket.0);
             state.connections.insert(socket);
             Rc::clone(&state.listeners)
         });

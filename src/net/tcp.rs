@@ -90,10 +90,6 @@ impl Transport for Tcp {
         self.stream.take_error().unwrap_or_else(Some)
     }
 
-    fn is_quick(&self) -> bool {
-        true
-    }
-
     fn short_read_drains(&self) -> bool {
         LINUX
     }

@@ -49,10 +49,6 @@ impl Transport for Unix {
         self.0.shutdown(std::net::Shutdown::Write)
     }
 
-    fn is_quick(&self) -> bool {
-        true
-    }
-
     fn take_error(&mut self) -> Option<io::Error> {
         self.0.take_error().unwrap_or_else(Some)
     }

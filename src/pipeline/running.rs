@@ -9,11 +9,11 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::{Channel, FrameDecoder, FrameEncoder, Handler, Pipeline};
-use crate::event_loop::scope::{Call, caller, run_callback};
-use crate::event_loop::state::has_loop;
+use crate::extend::Scope;
+use crate::extend::has_loop;
 use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener, Source};
-use crate::{Origin, TimeSlice, Timer, set_immediate, set_interval};
+use crate::{TimeSlice, Timer, set_immediate, set_interval};
 
 /// What a handler is told, besides messages.
 pub(super) enum Notice<'a> {
@@ -73,7 +73,7 @@ impl<D: FrameDecoder, H: Handler<D::Out>> Middle<H::Out> for Parts<D, H> {
 
 pub(super) struct Running<M> {
     channel: Channel<M>,
-    origin: Origin,
+    scope: Scope,
     middle: Box<dyn Middle<M>>,
     encoder: RefCell<Box<dyn FrameEncoder<M>>>,
     pub pushes_back: bool,
@@ -103,7 +103,7 @@ pub(super) fn attach<M: 'static>(
     let channel = Channel(socket, PhantomData);
     let running = Rc::new(Running {
         channel,
-        origin: caller(),
+        scope: Scope::capture(),
         middle: pipeline.middle,
         encoder: RefCell::new(pipeline.encoder),
         pushes_back,
@@ -249,7 +249,7 @@ impl<M: 'static> Running<M> {
     }
 
     fn in_scope(&self, call: impl FnOnce()) {
-        if !run_callback(Call::Listener("pipeline"), self.origin, call) {
+        if !self.scope.call("pipeline", call) {
             self.channel.0.abort(io::Error::other("a stage panicked"));
         }
     }

@@ -10,9 +10,9 @@ use std::rc::Rc;
 
 use super::{Signal, pipes, reaper};
 use crate::error::explain;
-use crate::event_loop::scope::{caller, on_behalf_of};
+use crate::extend::Scope;
+use crate::extend::unreferenced_promise;
 use crate::stream::{Socket, copy_error};
-use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Resolver, Watch, Watcher};
 
 /// The most that [`output`] collects from each of a child's two streams.
@@ -44,26 +44,33 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
         state.stderr = stderr.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
         Ok(child)
     };
-    let started = on_behalf_of(caller(), || reaper::watch_over(start));
+    let started = Scope::capture().enter(|| reaper::watch_over(start));
     started.map_err(|error| {
         child.0.close();
         explain(format_args!("cannot run {}", command.get_program().display()), error)
     })
 }
 
-/// Runs `command` with no input, and resolves to its status and all that it printed.
+/// Runs `command` with no input, and resolves to its status and all that it printed. Giving up a
+/// wait for that, as a timeout does, kills the child.
 #[track_caller]
 pub fn output(command: &mut Command) -> Promise<io::Result<Output>> {
     let child =
         match spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped())) {
             Ok(child) => child,
-            Err(error) => return Promise::resolved(Err(error)),
+            Err(error) => return Promise::resolved(Err(error)).describe_errors(),
         };
     let collect =
         |pipe: Option<Socket>| pipe.expect("it was piped above").bytes_up_to(MAX_OUTPUT_BYTES);
     let (status, stdout, stderr) = (child.wait(), collect(child.stdout()), collect(child.stderr()));
-    crate::spawn(async move {
-        Ok(Output { stdout: stdout.await?, stderr: stderr.await?, status: status.await? })
+    let pipes = [child.stdout(), child.stderr()];
+    let output = crate::spawn(async move {
+        let (stdout, stderr, status) = (stdout.await, stderr.await, status.await);
+        Ok(Output { stdout: stdout?, stderr: stderr?, status: status? })
+    });
+    output.describe_errors().cancel_on_give_up(move || {
+        let _ = child.kill(Signal::KILL); // It fails only if the child has become another user's.
+        pipes.iter().flatten().for_each(Socket::destroy);
     })
 }
 

@@ -5,44 +5,40 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::rc::{Rc, Weak};
 
 use super::{Child, Signal, SignalListener, on_signal};
+use crate::extend::loop_local;
 
-type Running = RefCell<Vec<Child>>;
-
-thread_local! {
-    /// The listener owns the list, so both go with their loop.
-    static CURRENT: Cell<Option<(SignalListener, Weak<Running>)>> = const { Cell::new(None) };
+/// One loop's children that have not exited, and its listener for as long as there are any.
+#[derive(Default)]
+struct Running {
+    children: RefCell<Vec<Child>>,
+    listener: Cell<Option<SignalListener>>,
 }
 
 /// Starts a child with `start`, having first made sure that its exit cannot be missed.
 pub(super) fn watch_over(start: impl FnOnce() -> io::Result<Child>) -> io::Result<Child> {
-    let current = CURRENT.take().filter(|(listener, _)| listener.is_listening());
-    let (listener, running) =
-        match current.and_then(|(listener, running)| Some((listener, running.upgrade()?))) {
-            Some(current) => current,
-            None => listen()?,
-        };
-    CURRENT.set(Some((listener, Rc::downgrade(&running))));
-    let started = start().inspect(|child| running.borrow_mut().push(*child));
-    if running.borrow().is_empty() {
-        listener.cancel();
+    let running = loop_local::<Running>();
+    if running.listener.get().is_none() {
+        let listener = on_signal(Signal::CHLD, |_| {
+            let running = loop_local::<Running>();
+            running.children.borrow_mut().retain(|child| !child.reap());
+            running.stop_listening_if_empty();
+        })?;
+        listener.0.unlist();
+        running.listener.set(Some(listener));
     }
+    let started = start().inspect(|child| running.children.borrow_mut().push(*child));
+    running.stop_listening_if_empty();
     started
 }
 
-fn listen() -> io::Result<(SignalListener, Rc<Running>)> {
-    let running = Rc::new(Running::default());
-    let children = Rc::clone(&running);
-    let listener = on_signal(Signal::CHLD, move |listener| {
-        children.borrow_mut().retain(|child| !child.reap());
-        if children.borrow().is_empty() {
-            listener.cancel();
+impl Running {
+    fn stop_listening_if_empty(&self) {
+        if self.children.borrow().is_empty() {
+            self.listener.take().inspect(SignalListener::cancel);
         }
-    })?;
-    listener.0.unlist();
-    Ok((listener, running))
+    }
 }
 
 /// For a child that outlives its loop. Without this it would stay a zombie when it exits.

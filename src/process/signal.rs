@@ -100,10 +100,6 @@ impl SignalListener {
     pub fn unref(&self) -> Self {
         Self(self.0.unref())
     }
-
-    pub(super) fn is_listening(&self) -> bool {
-        self.0.get::<Listening>().is_some_and(|listening| listening.catch.borrow().is_some())
-    }
 }
 
 struct Listening {

@@ -7,8 +7,12 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use crate::BlockingPool;
+use crate::extend::loop_local;
 use crate::stream::blocking::{Blocking, Device};
 use crate::stream::{Limits, Socket};
+
+#[derive(Default)]
+struct OpenStdin(Cell<Option<Socket>>);
 
 /// Standard input, whether it is a terminal, a pipe or a file. Each call gives the same socket.
 ///
@@ -17,17 +21,16 @@ use crate::stream::{Limits, Socket};
 #[track_caller]
 pub fn stdin() -> Socket {
     static THREAD: LazyLock<BlockingPool> =
-        LazyLock::new(|| BlockingPool::new("tidewheel-stdin", 1));
-    thread_local!(static OPEN: Cell<Option<Socket>> = const { Cell::new(None) });
-
-    if let Some(socket) = OPEN.get().filter(|socket| !socket.is_closed()) {
+        LazyLock::new(|| BlockingPool::new("tidewheel-stdin", 1).without_holding_the_clock());
+    let open = loop_local::<OpenStdin>();
+    if let Some(socket) = open.0.get().filter(|socket| !socket.is_closed()) {
         return socket;
     }
     let mut transport =
         Blocking::new(Device::Reader(Box::new(std::io::stdin())), "standard input".into(), &THREAD);
     transport.trips_hold_loop = false;
     let socket = Socket::new(transport);
-    OPEN.set(Some(socket));
+    open.0.set(Some(socket));
     socket
 }
 

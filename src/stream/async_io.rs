@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use futures_io::{AsyncRead, AsyncWrite};
 
 use super::{Endpoint, Event, Events, Listener, Socket, copy_error};
+use crate::extend::UnreferencedWaker;
 
 /// A [`Socket`] as `AsyncRead + AsyncWrite`. Unlike a `Socket`, it owns its connection: dropping
 /// it sends what is queued, and ends it.
@@ -35,8 +36,8 @@ struct State {
     flush: Flush,
     /// With the error, if there was one.
     closed: Option<Option<io::Error>>,
-    reader: Option<Waker>,
-    writer: Option<Waker>,
+    reader: Option<UnreferencedWaker>,
+    writer: Option<UnreferencedWaker>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -87,7 +88,7 @@ impl Listener for Shared {
         }
         let waiting = [state.reader.take(), state.writer.take()];
         drop(state);
-        waiting.into_iter().flatten().for_each(Waker::wake);
+        waiting.into_iter().flatten().for_each(UnreferencedWaker::wake);
     }
 }
 
@@ -111,7 +112,7 @@ impl AsyncRead for AsyncSocket {
         }
         state.check_open()?;
         state.unread = VecDeque::new(); // An idle socket holds no buffer.
-        state.reader = Some(context.waker().clone());
+        state.reader = Some(UnreferencedWaker::of(context));
         self.socket.resume();
         Poll::Pending
     }
@@ -126,7 +127,7 @@ impl AsyncWrite for AsyncSocket {
         let mut state = self.shared.state.borrow_mut();
         state.check_open()?;
         if state.full || self.socket.is_closed() {
-            state.writer = Some(context.waker().clone());
+            state.writer = Some(UnreferencedWaker::of(context));
             return Poll::Pending;
         }
         if !self.socket.is_writable() {
@@ -149,7 +150,7 @@ impl AsyncWrite for AsyncSocket {
         if std::mem::replace(&mut state.flush, Flush::Waiting) == Flush::NotAsked {
             self.socket.add_listener(Events::FLUSHED, Rc::clone(&self.shared) as _);
         }
-        state.writer = Some(context.waker().clone());
+        state.writer = Some(UnreferencedWaker::of(context));
         Poll::Pending
     }
 

@@ -13,7 +13,7 @@ use super::pool::Pool;
 use super::read_buffer::ReadBuffer;
 use super::{Direction, Transport};
 use crate::error::explain;
-use crate::{BlockingPool, Watcher};
+use crate::{BlockingPool, JobHandle, Watcher};
 
 /// The bytes of one trip to the pool: enough that the trip costs less than the copying.
 const TRIP_BYTES: usize = 256 * 1024;
@@ -50,7 +50,7 @@ pub(crate) struct Blocking {
     has_news: Rc<Cell<bool>>,
     socket: Option<Watcher>,
     /// A reader's trip, if it keeps the loop alive.
-    trip: Option<Watcher>,
+    trip: Option<JobHandle>,
     /// False for a device that may never answer. Then only its socket keeps the loop alive.
     pub trips_hold_loop: bool,
 }
@@ -90,8 +90,12 @@ impl Blocking {
     }
 
     fn send_off(&mut self, mut cargo: Cargo) {
-        let (returned, trip) = self.pool.spawn_io(move || cargo.do_the_work().map(|()| cargo));
-        self.trip = Some(trip.set_referenced(self.trips_hold_loop));
+        let (returned, trip) =
+            self.pool.try_spawn_cancellable(move || cargo.do_the_work().map(|()| cargo));
+        if !self.trips_hold_loop {
+            trip.unref();
+        }
+        self.trip = Some(trip);
         let (dock, has_news, socket) =
             (Rc::clone(&self.dock), Rc::clone(&self.has_news), self.socket);
         returned.then(move |cargo| {
@@ -153,7 +157,7 @@ impl Transport for Blocking {
     fn close(&mut self, _: Watcher) {
         // Nobody waits for a read any more, but bytes that were accepted must still be written.
         if self.direction == Direction::In {
-            self.trip.inspect(Watcher::close);
+            self.trip.take().inspect(JobHandle::cancel);
         }
         if let Some(Ok(cargo)) = self.dock.take() {
             SPARE.with_borrow_mut(|spare| spare.give_back(cargo.buffer, TRIP_BYTES));

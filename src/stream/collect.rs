@@ -6,7 +6,7 @@ use super::endpoint::listen;
 use super::pipe::closed_early;
 use super::{Event, Events, Source};
 use crate::Promise;
-use crate::task::promise::unreferenced_promise;
+use crate::extend::unreferenced_promise;
 
 /// How fast a buffer grows towards a known length. Each step may copy it, so they are few.
 const GROWTH: usize = 16;
@@ -30,7 +30,7 @@ pub(crate) fn collect(
         Err(error)
     };
     if announced.is_some_and(|length| length > max_bytes as u64) {
-        return Promise::resolved(too_large());
+        return Promise::resolved(too_large()).describe_errors();
     }
 
     let (promise, resolver) = unreferenced_promise();
@@ -60,5 +60,5 @@ pub(crate) fn collect(
         )));
     }
     source.resume();
-    promise
+    promise.describe_errors()
 }

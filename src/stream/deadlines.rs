@@ -9,9 +9,16 @@ use std::time::Duration;
 use super::driver::{State, Stream};
 use super::output::Ending;
 use super::{Event, Events};
-use crate::event_loop::watcher::keep_alive;
-use crate::timer::clock::{NEVER, Nanos, nanos};
-use crate::timer::{Timer, now_nanos, set_time_limit};
+use crate::Timer;
+use crate::extend::{KeepAlive, set_time_limit, uptime};
+
+/// The loop's uptime, or a span of time. It is half the size of a `Duration`, and each socket has several.
+pub(super) type Nanos = u64;
+const NEVER: Nanos = Nanos::MAX;
+
+fn nanos(span: Duration) -> Nanos {
+    span.as_nanos().try_into().unwrap_or(NEVER)
+}
 
 pub(super) struct Deadlines {
     idle_limit: Nanos,
@@ -55,7 +62,7 @@ impl State {
             }
         }
 
-        let now = now_nanos();
+        let now = nanos(uptime());
         if progressed {
             self.deadlines.idle_at = now.saturating_add(self.deadlines.idle_limit);
         }
@@ -63,7 +70,8 @@ impl State {
             self.deadlines.lingering_since = now;
         }
         if let Some(queue) = &mut self.output.queue {
-            let (since, _) = queue.stalled.get_or_insert_with(|| (now, keep_alive("unsent bytes")));
+            let (since, _) =
+                queue.stalled.get_or_insert_with(|| (now, KeepAlive::new("unsent bytes")));
             if wrote {
                 *since = now;
             }
@@ -98,7 +106,7 @@ impl State {
 
 impl Stream {
     fn on_timer(&self) {
-        let now = now_nanos();
+        let now = nanos(uptime());
         let mut state = self.state.borrow_mut();
         state.deadlines.timer = None;
         if state.next_deadline() <= now {

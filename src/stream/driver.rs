@@ -15,7 +15,9 @@ use super::input::{Appetite, Input};
 use super::listeners::Listeners;
 use super::output::{Ending, Output};
 use super::{Direction, Event, Events, Settings, Socket, Transport};
-use crate::{Readiness, Watch, Watcher};
+use crate::error::report;
+use crate::extend::Scope;
+use crate::{Promise, Readiness, Watch, Watcher};
 
 pub(super) struct Stream {
     /// Never borrowed while a listener runs.
@@ -35,7 +37,8 @@ pub(super) struct State {
 }
 
 pub(super) enum Link {
-    Connecting,
+    /// With the attempt to connect, if it is ours. Dropping that calls it off.
+    Connecting(#[expect(dead_code, reason = "it is only held")] Option<Promise<()>>),
     Open(Box<dyn Transport>),
     /// With the peer's address, which close listeners like to log.
     Closed(Option<Box<SocketAddr>>),
@@ -47,7 +50,7 @@ impl Stream {
         let watcher = Watcher::new_with(|watcher| {
             let state = State {
                 watcher,
-                link: Link::Connecting,
+                link: Link::Connecting(None),
                 settings,
                 error: None,
                 input: Input::default(),
@@ -129,7 +132,7 @@ impl Watch for Stream {
 
     fn detail(&self) -> String {
         match &self.state.borrow().link {
-            Link::Connecting => "connecting".into(),
+            Link::Connecting(_) => "connecting".into(),
             Link::Open(transport) => transport.describe(),
             Link::Closed(_) => "closed".into(),
         }
@@ -159,8 +162,14 @@ impl Watch for Stream {
         if sent_everything && self.listeners.wanted().has(Events::FLUSHED) {
             self.listeners.emit(Event::Flushed);
         }
-        if let Some(report_close) = report_close {
-            report_close(Socket(watcher));
+        match (report_close, &error) {
+            // A client's troubles are not the program's, and a stranger must not fill the log.
+            (Some(report_close), _) => report_close(Socket(watcher)),
+            (None, Some(error)) if !self.listeners.wanted().has(Events::CLOSE) => {
+                let origin = Scope::capture().origin();
+                report!("the stream opened at {origin} failed, and has no close listener: {error}");
+            }
+            (None, _) => {}
         }
         self.state.borrow_mut().input.close_announced = true;
         self.listeners.emit(Event::Close(error.as_ref()));
@@ -181,11 +190,10 @@ impl State {
     }
 
     pub fn open(&mut self, mut transport: Box<dyn Transport>) {
-        if !matches!(self.link, Link::Connecting) {
+        if !matches!(self.link, Link::Connecting(_)) {
             return;
         }
         let opened = transport.open(self.watcher);
-        self.watcher.set_go_between(transport.is_quick());
         match transport.direction() {
             Direction::Both => {}
             Direction::In => self.output.ending = Ending::NeverOpen,

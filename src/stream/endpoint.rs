@@ -14,6 +14,12 @@ pub trait Endpoint: 'static {
 
     /// Gives up on the flow because of `error`.
     fn abort(&self, error: io::Error);
+
+    /// Whether its other side is a server's client. When such a one fails, a pipe that nobody
+    /// observes logs no error, since any stranger could then fill the log.
+    fn faces_a_client(&self) -> bool {
+        false
+    }
 }
 
 /// Something that bytes come from. It emits `Data`, then `End`; a `Close` before `End` is a failure.
@@ -169,7 +175,8 @@ macro_rules! source_methods {
         /// Writes all the bytes to `destination`, no faster than it takes them, and then ends it.
         ///
         /// Resolves to their number once they are flushed. If either end fails, both are torn
-        /// down. The pipe runs whether or not the promise is kept.
+        /// down. The pipe runs whether or not the promise is kept, but giving up a wait for it, as
+        /// a timeout does, tears it down too.
         #[track_caller]
         pub fn pipe(
             &self,

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::event_loop::scope::{Call, Origin, caller, run_callback};
+use crate::extend::Scope;
 
 /// Something that happened to a stream.
 #[derive(Clone, Copy, Debug)]
@@ -115,9 +115,8 @@ impl<F: FnMut(Event<'_>) + 'static> Listener for RefCell<F> {
 
 struct Entry {
     /// `None` once removed. The entry stays until no emit depends on the positions.
-    listener: Option<Rc<dyn Listener>>,
+    listener: Option<(Rc<dyn Listener>, Scope)>,
     events: Events,
-    origin: Origin,
 }
 
 #[derive(Default)]
@@ -133,7 +132,7 @@ pub(crate) struct Listeners {
 impl Listeners {
     #[track_caller]
     pub fn add(&self, events: Events, listener: Rc<dyn Listener>) {
-        let entry = Entry { listener: Some(listener), events, origin: caller() };
+        let entry = Entry { listener: Some((listener, Scope::capture())), events };
         self.entries.borrow_mut().push(entry);
         self.wanted.set(self.wanted.get() | events);
     }
@@ -157,15 +156,13 @@ impl Listeners {
         let count = self.entries.borrow().len();
         let mut all_finished = true;
         for position in 0..count {
-            if let Some((listener, origin, hears)) = self.prepare(position, kind, spent) {
-                // A listener with nothing left to hear is dropped in here, as dropping is user code.
-                let call = if hears { Call::Listener(event.name()) } else { Call::Drop };
-                all_finished &= run_callback(call, origin, move || {
-                    if hears {
-                        listener.on_event(event);
-                    }
-                });
-            }
+            all_finished &= match self.prepare(position, kind, spent) {
+                Some((listener, scope, true)) => {
+                    scope.call(event.name(), move || listener.on_event(event))
+                }
+                Some((listener, scope, false)) => scope.drop_listener(listener),
+                None => true,
+            };
         }
         self.emitting.set(false);
         if self.has_gaps.take() || spent != Events::default() {
@@ -180,7 +177,7 @@ impl Listeners {
         position: usize,
         kind: Events,
         spent: Events,
-    ) -> Option<(Rc<dyn Listener>, Origin, bool)> {
+    ) -> Option<(Rc<dyn Listener>, Scope, bool)> {
         let entry = &mut self.entries.borrow_mut()[position];
         let hears = entry.events.has(kind);
         entry.events.0 &= !spent.0;
@@ -189,19 +186,23 @@ impl Listeners {
             _ if hears => entry.listener.clone(),
             _ => None,
         };
-        Some((listener?, entry.origin, hears))
+        listener.map(|(listener, scope)| (listener, scope, hears))
     }
 
     /// The first listener that is an `L`.
     pub fn find<L: Listener>(&self) -> Option<Rc<L>> {
         let entries = self.entries.borrow();
-        entries.iter().find_map(|entry| (entry.listener.clone()? as Rc<dyn Any>).downcast().ok())
+        entries.iter().find_map(|entry| (entry.listener.clone()?.0 as Rc<dyn Any>).downcast().ok())
     }
 
     /// Takes `events` away from the listeners that are `L`s.
     pub fn narrow<L: Listener>(&self, events: Events) {
         for entry in self.entries.borrow_mut().iter_mut() {
-            if entry.listener.as_deref().is_some_and(|listener| (listener as &dyn Any).is::<L>()) {
+            if entry
+                .listener
+                .as_ref()
+                .is_some_and(|(listener, _)| (&**listener as &dyn Any).is::<L>())
+            {
                 entry.events.0 &= !events.0;
             }
         }
@@ -211,7 +212,7 @@ impl Listeners {
     pub fn remove_if(&self, unwanted: impl Fn(&dyn Listener, Events) -> bool) {
         let removed: SmallVec<[_; 2]> = (self.entries.borrow_mut().iter_mut())
             .filter_map(|entry| {
-                entry.listener.take_if(|listener| unwanted(&**listener, entry.events))
+                entry.listener.take_if(|(listener, _)| unwanted(&**listener, entry.events))
             })
             .collect();
         self.tidy();

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Events;
 use super::driver::{Link, State};
 use super::write_queue::WriteQueue;
-use crate::event_loop::state::with_loop;
+use crate::extend::turns;
 
 /// From this size on, copying a buffer costs more than the bookkeeping that avoids the copy.
 const WORTH_NOT_COPYING: usize = 16 * 1024;
@@ -114,7 +114,7 @@ impl State {
     /// against the peer, who has had no chance to read it, so one large reply is always taken.
     #[inline(never)]
     fn admit_beyond(&mut self, full: usize, length: usize) -> Option<bool> {
-        let turn = with_loop(|state| state.turns)?;
+        let turn = turns();
         let queue = self.output.queue.get_or_insert_with(WriteQueue::from_pool);
         let total = queue.len() + length;
         if queue.len() < full.max(1) || queue.burst_turn == turn {

@@ -9,8 +9,8 @@ use std::io;
 use std::rc::Rc;
 
 use super::endpoint::listen;
-use super::{Event, Events, Listener, Sink, Source, copy_error};
-use crate::task::promise::unreferenced_promise;
+use super::{Endpoint, Event, Events, Listener, Sink, Source, copy_error};
+use crate::extend::unreferenced_promise;
 use crate::{Promise, Resolver};
 
 struct Pipe {
@@ -40,18 +40,22 @@ pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::
 
     let from_sink = Rc::clone(&pipe);
     if !listen(&*ends.sink, Events::DRAIN | Events::CLOSE, move |event| from_sink.on_sink(event)) {
-        pipe.finish(Err(closed_early("destination", None)));
+        pipe.fail(&*ends.sink, closed_early("destination", None));
     } else if ends.source.has_ended() {
-        pipe.on_event(Event::End);
+        Rc::clone(&pipe).on_event(Event::End);
     } else if ends
         .source
         .add_listener(Events::DATA | Events::END | Events::CLOSE, Rc::clone(&pipe) as _)
     {
         ends.source.resume();
     } else {
-        pipe.finish(Err(closed_early("source", None)));
+        pipe.fail(&*ends.source, closed_early("source", None));
     }
-    promise
+    let pipe = Rc::downgrade(&pipe);
+    promise.describe_errors().cancel_on_give_up(move || {
+        let error = io::Error::new(io::ErrorKind::ConnectionAborted, "the pipe was cancelled");
+        pipe.upgrade().inspect(|pipe| pipe.finish(Err(error)));
+    })
 }
 
 /// The source's events, and after its end, the sink's `Flushed`.
@@ -72,7 +76,7 @@ impl Listener for Pipe {
             }
             Event::Flushed => self.finish(Ok(self.copied.get())),
             Event::Close(error) if !self.source_ended.get() => {
-                self.finish(Err(closed_early("source", error)))
+                self.fail(&*ends.source, closed_early("source", error))
             }
             _ => {}
         }
@@ -87,7 +91,9 @@ impl Pipe {
     fn on_sink(&self, event: Event<'_>) {
         match (event, self.ends()) {
             (Event::Drain, Some(ends)) => self.hold_source(&ends, false),
-            (Event::Close(error), Some(_)) => self.finish(Err(closed_early("destination", error))),
+            (Event::Close(error), Some(ends)) => {
+                self.fail(&*ends.sink, closed_early("destination", error))
+            }
             _ => {}
         }
     }
@@ -96,6 +102,13 @@ impl Pipe {
         if self.holding.replace(held) != held {
             ends.source.set_held(held);
         }
+    }
+
+    fn fail(&self, failed_end: &dyn Endpoint, error: io::Error) {
+        if failed_end.faces_a_client() {
+            self.resolver.set(self.resolver.take().filter(Resolver::is_wanted));
+        }
+        self.finish(Err(error));
     }
 
     fn finish(&self, outcome: io::Result<u64>) {

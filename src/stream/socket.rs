@@ -141,11 +141,21 @@ impl Socket {
     /// Any other socket drops it.
     pub fn attach(&self, transport: Box<dyn Transport>) {
         self.change(|state| {
-            let connecting = matches!(state.link, Link::Connecting);
+            let connecting = matches!(state.link, Link::Connecting(_));
             state.input.just_connected |= connecting;
             state.input.made_progress |= connecting;
             state.open(transport);
         });
+    }
+
+    /// [`attach`](Self::attach) for a transport that is on its way. Closing the socket gives up on it.
+    pub(crate) fn await_transport(&self, transport: Promise<io::Result<Box<dyn Transport>>>) {
+        let socket = *self;
+        let attempt = transport.map(move |connected| match connected {
+            Ok(transport) => socket.attach(transport),
+            Err(error) => socket.abort(error),
+        });
+        self.with_state(|state| state.link = Link::Connecting(Some(attempt)));
     }
 
     #[track_caller]
@@ -212,7 +222,7 @@ impl Socket {
 
     /// Whether the connection is still being made.
     pub fn is_connecting(&self) -> bool {
-        self.with_state(|state| matches!(state.link, Link::Connecting)).unwrap_or(false)
+        self.with_state(|state| matches!(state.link, Link::Connecting(_))).unwrap_or(false)
     }
 
     /// Whether the socket has closed. Its close event may be yet to come.
@@ -236,7 +246,7 @@ impl Socket {
     /// The peer's address, from when the socket is connected until its close listeners have run.
     pub fn peer_addr(&self) -> Option<SocketAddr> {
         self.with_state(|state| match &state.link {
-            Link::Connecting => None,
+            Link::Connecting(_) => None,
             Link::Open(transport) => transport.peer_addr(),
             Link::Closed(peer) => peer.as_deref().copied(),
         })?
@@ -317,6 +327,10 @@ impl Socket {
 }
 
 impl Endpoint for Socket {
+    fn faces_a_client(&self) -> bool {
+        self.with_state(|state| state.settings.report_close.is_some()).unwrap_or(false)
+    }
+
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
         let stream =
             self.0.get::<Stream>().filter(|stream| !stream.state.borrow().input.close_announced);

@@ -72,12 +72,6 @@ pub trait Transport: Any {
         false
     }
 
-    /// Whether each method is no more than a system call. The search for slow callbacks then
-    /// times only the socket's listeners, which saves two looks at the clock.
-    fn is_quick(&self) -> bool {
-        false
-    }
-
     /// The transport that this one is layered on, if any.
     fn inner(&self) -> Option<&dyn Transport> {
         None

@@ -9,9 +9,9 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
+use super::deadlines::Nanos;
 use super::pool::Pool;
-use crate::event_loop::watcher::CloseOnDrop;
-use crate::timer::clock::Nanos;
+use crate::extend::KeepAlive;
 
 /// A tail this long is sealed. It is above the high-water mark, so a writer that respects that
 /// keeps reusing one buffer.
@@ -31,7 +31,7 @@ pub(super) struct WriteQueue {
     pub burst_left: usize,
     /// Set once the peer has made us wait: since when it has taken nothing. Accepted bytes must
     /// be sent, so from then on they keep the loop alive, even if their socket does not.
-    pub stalled: Option<(Nanos, CloseOnDrop)>,
+    pub stalled: Option<(Nanos, KeepAlive)>,
 }
 
 impl WriteQueue {

@@ -1,16 +1,16 @@
 //! Driving the loop from ordinary code until one future is done.
+//!
+//! The future may borrow from the caller, so the loop cannot own it. It gets a task without a future,
+//! which keeps track of its wakers, and the caller does the polling between turns.
 
 use std::io;
-use std::panic::Location;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Poll, Wake, Waker};
+use std::task::Poll;
 
-use super::promise::poll_unless_abandoned;
+use super::spawn::{Stage, Task};
 use crate::EventLoop;
-use crate::event_loop::Step;
-use crate::event_loop::inbox::{self, Inbox};
+use crate::event_loop::Status;
+use crate::on_drop::OnDrop;
 
 impl EventLoop {
     /// Turns the loop until `future` is done, and leaves the rest of its work for later.
@@ -19,49 +19,35 @@ impl EventLoop {
     ///
     /// # Errors
     ///
-    /// If the future cannot finish: it awaits an abandoned promise, nothing keeps the loop alive,
-    /// or [`stop`](crate::stop) was called.
+    /// If the future cannot finish: nothing is left that could wake it, nothing keeps the loop
+    /// alive, or [`stop`](crate::stop) was called.
     #[track_caller]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> io::Result<T> {
-        let inbox = inbox::current();
-        let signal = Arc::new(Signal { woken: AtomicBool::new(true), inbox });
-        let waker = Waker::from(Arc::clone(&signal));
-        let mut future = pin!(future);
-        let mut last_step = Step::Alive;
+        let (task, mut future) = (Task::new(None), pin!(future));
+        let _at_the_end = OnDrop(|| _ = task.watcher.remove());
+        let mut status = Status::Alive;
         let reason = loop {
-            let woken = signal.woken.swap(false, Ordering::AcqRel);
-            if woken {
-                match self.enter(|| poll_unless_abandoned(future.as_mut(), &waker)) {
-                    Some(Poll::Ready(value)) => return Ok(value),
-                    Some(Poll::Pending) => {}
-                    None => break "it awaits a promise that was abandoned",
-                }
+            if let Poll::Ready(value) = self.enter(|| task.poll(future.as_mut())) {
+                return Ok(value);
             }
-            match last_step {
-                Step::Stopped => break "the loop was stopped",
-                Step::Done if !woken => break "the loop has nothing left to do",
-                Step::Done | Step::Alive => last_step = self.step(None)?,
+            // A future that yields is queued at once, and the loop still gets its turn.
+            let first_turn = self.state.turns.get();
+            let go_on =
+                || task.stage.get() == Stage::Waiting || self.state.turns.get() == first_turn;
+            if status != Status::Stopped {
+                status = self.turn_while(go_on)?;
+            } else {
+                break "the loop was stopped";
+            }
+            match (task.stage.get(), status) {
+                (Stage::Queued, _) => {}
+                (_, Status::Stopped) => break "the loop was stopped",
+                (Stage::Ended(_), _) => {
+                    break "there is nothing left that could wake it, as when it awaits an abandoned promise";
+                }
+                _ => break "the loop has nothing left to do",
             }
         };
         Err(io::Error::other(format!("the future cannot finish: {reason}")))
-    }
-}
-
-struct Signal {
-    woken: AtomicBool,
-    inbox: Arc<Inbox>,
-}
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        if self.woken.swap(true, Ordering::AcqRel) {
-            return;
-        }
-        // Empty work, so that the turn ends instead of sleeping.
-        if self.inbox.is_this_threads() {
-            crate::set_immediate(|| {});
-        } else {
-            let _ = self.inbox.post(Location::caller(), || {});
-        }
     }
 }

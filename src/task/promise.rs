@@ -1,24 +1,29 @@
 //! A value that comes later, and its two ends.
 //!
-//! The [`Resolver`] puts the value in; the [`Promise`] takes it out, by callback or by `await`.
-//! Either end may go away first. A promise whose resolver has gone is *abandoned*: whatever waits
-//! for it is dropped, which frees what that holds. A resolver whose promise has gone may have
-//! arranged to cancel its work.
+//! The [`Resolver`] puts the value in, and the [`Promise`] takes it out, by callback or by `await`.
+//! Either end may go away first:
+//!
+//! - If the resolver goes, the promise is *abandoned*. It stays pending for ever, and lets go of
+//!   whatever was waiting for it. A promise that is resolved or abandoned is *settled*.
+//! - If the promise goes, the work behind it may be cancelled. If that work goes on and fails,
+//!   nobody is left to hear of it, so the error is logged.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::mem::replace;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
-use crate::event_loop::scope::{Origin, caller};
-use crate::event_loop::ticks::try_queue_microtask;
-use crate::event_loop::watcher::{CloseOnDrop, keep_alive};
-
-thread_local! {
-    /// How a promise tells the task that polls it to give up, for which `Poll` has no word.
-    static MET_ABANDONED: Cell<bool> = const { Cell::new(false) };
-}
+use super::outcome::{Abandoned, describe_if_error};
+use super::release::{Cancel, Cleanup};
+use super::waker::UnreferencedWaker;
+use crate::error::report;
+use crate::event_loop::scope::{caller, capture, on_behalf_of};
+use crate::extend::{KeepAlive, has_loop};
+use crate::speed::Callback;
+use crate::{Origin, Timer};
 
 /// Creates a promise and the means to resolve it. The resolver keeps the loop alive.
 ///
@@ -32,80 +37,158 @@ thread_local! {
 #[track_caller]
 pub fn promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
     let (promise, mut resolver) = unreferenced_promise();
-    resolver.keep_alive = Some(keep_alive("resolver"));
+    resolver.keep_alive = Some(KeepAlive::new("resolver"));
     (promise, resolver)
 }
 
-/// For operations whose own timer or socket decides whether the loop lives.
-pub(crate) fn unreferenced_promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
-    let slot = Rc::new(RefCell::new(Slot::Unobserved));
-    (Promise { slot: Rc::clone(&slot), cancel: None }, Resolver { slot, keep_alive: None })
-}
-
-enum Slot<T> {
-    Unobserved,
-    Callback(Box<dyn FnOnce(T)>, Origin),
-    Awaited(Waker),
-    Resolved(T),
-    /// Nothing is in here, and nothing will come.
-    Finished,
+/// [`promise`](crate::promise) for an operation whose own timer or socket decides whether the loop
+/// lives. Its resolver does not keep the loop alive.
+#[track_caller]
+pub fn unreferenced_promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
+    let shared = Rc::new(Shared {
+        stage: RefCell::new(Stage::Pending(Observer::None)),
+        cleanup: RefCell::default(),
+        is_wanted: Cell::new(true),
+        origin: caller(),
+        describe_error: Cell::new(describe_if_error),
+    });
+    (
+        Promise { shared: Rc::clone(&shared), is_observed: false, timer: None },
+        Resolver { shared, keep_alive: None, is_spent: false },
+    )
 }
 
 /// The result of a one-shot operation. Pass a callback to [`then`](Self::then), or `await` it.
 ///
-/// If the result can never come, because the [`Resolver`] was dropped, the callback or the
-/// awaiting task is dropped too.
+/// If the result can never come, the promise is *abandoned*: a callback is dropped, and an `await`
+/// never ends. Use [`settled`](Self::settled) to hear of that. An `Err` that nobody takes is logged.
 pub struct Promise<T> {
-    slot: Rc<RefCell<Slot<T>>>,
-    cancel: Option<Box<dyn FnOnce()>>,
+    shared: Rc<Shared<T>>,
+    /// Whether anything has begun to wait for it.
+    is_observed: bool,
+    /// The timer behind a `sleep`, which is unref'd while a background task waits for it.
+    pub(super) timer: Option<Timer>,
+}
+
+/// The means to resolve one [`Promise`]. Dropping it unused abandons the promise.
+pub struct Resolver<T> {
+    shared: Rc<Shared<T>>,
+    keep_alive: Option<KeepAlive>,
+    /// Set when it has settled the promise, or has left that to another resolver.
+    is_spent: bool,
+}
+
+/// What the two ends have in common.
+struct Shared<T> {
+    stage: RefCell<Stage<T>>,
+    cleanup: RefCell<Cleanup>,
+    /// False once the promise has been dropped.
+    is_wanted: Cell<bool>,
+    origin: Origin,
+    describe_error: Cell<fn(&T) -> Option<String>>,
+}
+
+enum Stage<T> {
+    Pending(Observer),
+    Settled(Result<T, Abandoned>),
+    /// The value has been taken, or the work has been cancelled.
+    Over,
+    /// The outcome is to go straight to another promise. See [`Resolver::follow`].
+    Forwarded(Rc<Shared<T>>),
+}
+
+enum Observer {
+    None,
+    Callback(Callback),
+    Task(UnreferencedWaker),
 }
 
 impl<T: 'static> Promise<T> {
     /// A promise that already has its value.
+    #[track_caller]
     pub fn resolved(value: T) -> Self {
-        Self { slot: Rc::new(RefCell::new(Slot::Resolved(value))), cancel: None }
+        let (promise, resolver) = unreferenced_promise();
+        resolver.resolve(value);
+        promise
     }
 
     /// Runs `callback` with the value, as a microtask: never inside this call, even if the value
     /// is already there.
     #[track_caller]
     pub fn then(self, callback: impl FnOnce(T) + 'static) {
-        self.subscribe(callback);
+        let shared = Rc::clone(&self.shared);
+        // The callback owns the promise, which therefore stays wanted.
+        shared.when_settled(capture(move || match self.shared.take_outcome() {
+            Some(Ok(value)) => callback(value),
+            Some(Err(cause @ Abandoned::Dropped)) => {
+                report!("the callback registered at {} will never run: {cause}", caller());
+            }
+            // A panic has been reported already, and whoever cancelled the work knows of that.
+            _ => {}
+        }));
     }
 
-    /// [`then`](Self::then), keeping the means to lose interest.
+    /// Runs `callback` with the outcome, as a microtask, unless this promise is dropped first.
     #[track_caller]
-    pub(crate) fn subscribe(self, callback: impl FnOnce(T) + 'static) -> Subscription<T> {
-        let origin = caller();
-        match self.slot.replace(Slot::Finished) {
-            Slot::Resolved(value) => deliver(value, callback, origin),
-            Slot::Finished => {}
-            _ => drop(self.slot.replace(Slot::Callback(Box::new(callback), origin))),
-        }
-        Subscription(self)
+    pub(super) fn observe(&mut self, callback: impl FnOnce(Result<T, Abandoned>) + 'static) {
+        self.is_observed = true;
+        let shared = Rc::clone(&self.shared);
+        self.shared.when_settled(capture(move || {
+            if shared.is_wanted.get()
+                && let Some(outcome) = shared.take_outcome()
+            {
+                callback(outcome);
+            }
+        }));
     }
 
     /// Arranges for `cancel` to run if the promise is dropped without its value having been taken.
-    pub fn cancel_on_drop(mut self, cancel: impl FnOnce() + 'static) -> Self {
-        let earlier = self.cancel.take();
-        self.cancel = Some(Box::new(move || {
-            if let Some(earlier) = earlier {
-                earlier();
-            }
-            cancel();
-        }));
+    pub fn cancel_on_drop(self, cancel: impl FnOnce() + 'static) -> Self {
+        self.shared.cleanup.borrow_mut().add(Cancel::OnDrop, cancel);
         self
+    }
+
+    /// [`cancel_on_drop`](Self::cancel_on_drop) for work that may be started and then forgotten.
+    /// `cancel` runs only if something has begun to wait and then gives up, as a timeout does.
+    pub fn cancel_on_give_up(self, cancel: impl FnOnce() + 'static) -> Self {
+        self.shared.cleanup.borrow_mut().add(Cancel::OnGiveUp, cancel);
+        self
+    }
+
+    /// Replaces the function that words the report if nobody takes the value. It returns `None` for
+    /// a value that needs no report.
+    pub fn describe_errors_with(self, describe: fn(&T) -> Option<String>) -> Self {
+        self.shared.describe_error.set(describe);
+        self
+    }
+
+    /// Keeps the promises that this one is made of, until it is settled or dropped.
+    pub(super) fn made_of(self, parts: impl Any) -> Self {
+        self.shared.cleanup.borrow_mut().parts = Some(Box::new(parts));
+        self
+    }
+}
+
+impl<T: 'static, E: fmt::Display + 'static> Promise<Result<T, E>> {
+    /// Makes the report of an unobserved `Err` give its message. Without this, it does so only where
+    /// `T` is `()` and `E` is an `io::Error`, a boxed error or a string, and otherwise names the type.
+    pub fn describe_errors(self) -> Self {
+        self.describe_errors_with(|value| value.as_ref().err().map(E::to_string))
     }
 }
 
 impl<T> Future for Promise<T> {
     type Output = T;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        match self.slot.replace(Slot::Finished) {
-            Slot::Resolved(value) => return Poll::Ready(value),
-            Slot::Finished => give_up(),
-            _ => drop(self.slot.replace(Slot::Awaited(context.waker().clone()))),
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        self.is_observed = true;
+        if self.shared.is_pending() {
+            // The waker of an earlier poll is dropped first, since that undoes what it did to the timer.
+            self.shared.stage.replace(Stage::Pending(Observer::None));
+            let waker = UnreferencedWaker::for_timer(context, self.timer);
+            self.shared.stage.replace(Stage::Pending(Observer::Task(waker)));
+        } else if let Some(Ok(value)) = self.shared.take_outcome() {
+            return Poll::Ready(value);
         }
         Poll::Pending
     }
@@ -113,87 +196,147 @@ impl<T> Future for Promise<T> {
 
 impl<T> Drop for Promise<T> {
     fn drop(&mut self) {
-        let observed = matches!(*self.slot.borrow(), Slot::Callback(..) | Slot::Finished);
-        if !observed {
-            // First, so that a resolver dropped by `cancel` wakes nobody.
-            self.slot.replace(Slot::Finished);
-            if let Some(cancel) = self.cancel.take() {
-                cancel();
-            }
+        self.shared.is_wanted.set(false);
+        let cleanup = self.shared.cleanup.take();
+        if self.shared.is_pending() {
+            // Cancelled work often ends with an error that says so, which is not worth a report.
+            let cancels = cleanup.cancels(self.is_observed);
+            self.shared.stage.replace(if cancels {
+                Stage::Over
+            } else {
+                Stage::Pending(Observer::None)
+            });
         }
+        cleanup.run(self.is_observed);
     }
-}
-
-/// A promise that has its callback. Dropping this changes nothing.
-pub(crate) struct Subscription<T>(Promise<T>);
-
-impl<T> Subscription<T> {
-    /// Drops the callback, if it is still waiting, and then the promise as an unobserved one.
-    pub fn cancel(self) {
-        if matches!(*self.0.slot.borrow(), Slot::Callback(..)) {
-            self.0.slot.replace(Slot::Unobserved);
-        }
-    }
-}
-
-/// The means to resolve one [`Promise`]. Dropping it unused abandons the promise.
-pub struct Resolver<T> {
-    slot: Rc<RefCell<Slot<T>>>,
-    keep_alive: Option<CloseOnDrop>,
 }
 
 impl<T: 'static> Resolver<T> {
-    /// False once the promise has been dropped unobserved, so that nobody will see the value.
+    /// False once the promise has been dropped, so that nobody will see the value.
     pub fn is_wanted(&self) -> bool {
-        !matches!(*self.slot.borrow(), Slot::Finished)
+        self.shared.destination().is_wanted.get()
     }
 
     /// Gives the promise its value. Its observer runs after the current callback.
     pub fn resolve(self, value: T) {
-        match self.slot.replace(Slot::Finished) {
-            Slot::Callback(callback, origin) => deliver(value, callback, origin),
-            Slot::Finished => {}
-            waiting => {
-                self.slot.replace(Slot::Resolved(value));
-                waiting.wake();
-            }
+        self.settle(Ok(value));
+    }
+
+    pub(crate) fn settle(mut self, outcome: Result<T, Abandoned>) {
+        self.is_spent = true;
+        self.shared.destination().settle(outcome);
+    }
+
+    /// Settles the promise as `next` is settled.
+    ///
+    /// The obvious way is a callback on `next`. But then a loop made of `and_then` would grow by one
+    /// promise in each round. So `next` is cut out: its resolver is pointed at our promise.
+    pub(super) fn follow(mut self, mut next: Promise<T>) {
+        let destination = self.shared.destination();
+        next.is_observed = true;
+        if !destination.is_wanted.get() {
+            return;
         }
+        destination.describe_error.set(next.shared.describe_error.get());
+        if !next.shared.is_pending() {
+            return self.settle(next.shared.take_outcome().unwrap_or(Err(Abandoned::Dropped)));
+        }
+        let finished_parts = destination.cleanup.borrow_mut().inherit(next.shared.cleanup.take());
+        next.shared.stage.replace(Stage::Forwarded(destination));
+        self.is_spent = true;
+        drop(finished_parts);
+    }
+
+    /// A way to abandon the promise for a known cause, for an owner that does not know its type.
+    pub(super) fn abandoner(&self) -> Rc<dyn Abandon> {
+        Rc::clone(&self.shared) as Rc<dyn Abandon>
     }
 }
 
 impl<T> Drop for Resolver<T> {
     fn drop(&mut self) {
-        if !matches!(*self.slot.borrow(), Slot::Resolved(_)) {
-            self.slot.replace(Slot::Finished).wake();
+        if !self.is_spent {
+            self.shared.destination().settle(Err(Abandoned::on_drop()));
         }
     }
 }
 
-impl<T> Slot<T> {
-    fn wake(self) {
-        if let Self::Awaited(waker) = self {
-            waker.wake();
+pub(super) trait Abandon {
+    fn abandon(self: Rc<Self>, cause: Abandoned);
+}
+
+impl<T> Abandon for Shared<T> {
+    fn abandon(self: Rc<Self>, cause: Abandoned) {
+        self.destination().settle(Err(cause));
+    }
+}
+
+impl<T> Shared<T> {
+    fn is_pending(&self) -> bool {
+        matches!(*self.stage.borrow(), Stage::Pending(_))
+    }
+
+    /// Where the outcome is to go: here, unless it has been forwarded.
+    fn destination(self: &Rc<Self>) -> Rc<Self> {
+        let mut shared = Rc::clone(self);
+        while let Stage::Forwarded(next) = &*Rc::clone(&shared).stage.borrow() {
+            shared = Rc::clone(next);
+        }
+        shared
+    }
+
+    fn when_settled(&self, callback: Callback) {
+        if self.is_pending() {
+            self.stage.replace(Stage::Pending(Observer::Callback(callback)));
+        } else {
+            queue(callback);
+        }
+    }
+
+    /// Only the first outcome counts.
+    fn settle(&self, outcome: Result<T, Abandoned>) {
+        if !self.is_pending() {
+            return;
+        }
+        let has_value = outcome.is_ok();
+        let _dropped_at_the_end = self.cleanup.borrow_mut().settle(has_value);
+        match self.stage.replace(Stage::Settled(outcome)) {
+            Stage::Pending(Observer::Callback(callback)) => queue(callback),
+            Stage::Pending(Observer::Task(waker)) if has_value => waker.wake(),
+            // Without a value, the waker is only dropped. The task may be waiting for others too.
+            _ => {}
+        }
+    }
+
+    fn take_outcome(&self) -> Option<Result<T, Abandoned>> {
+        let Stage::Settled(outcome) = replace(&mut *self.stage.borrow_mut(), Stage::Over) else {
+            return None;
+        };
+        drop(self.cleanup.take());
+        Some(outcome)
+    }
+}
+
+/// Both ends have gone, so a value that is still here will never be seen.
+impl<T> Drop for Shared<T> {
+    fn drop(&mut self) {
+        if let Stage::Settled(Ok(value)) = self.stage.get_mut()
+            && let Some(error) = self.describe_error.get()(value)
+        {
+            report!(
+                "the operation started at {} failed, and nothing observed it: {error}",
+                self.origin
+            );
         }
     }
 }
 
-fn deliver<T: 'static>(value: T, callback: impl FnOnce(T) + 'static, origin: Origin) {
-    try_queue_microtask(origin, move || callback(value));
-}
-
-/// Tells the task that is being polled that what it waits for will never come.
-pub(crate) fn give_up() {
-    MET_ABANDONED.set(true);
-}
-
-/// Polls `future`. `None` means that it waits for an abandoned promise, and should be dropped.
-pub(super) fn poll_unless_abandoned<F: Future + ?Sized>(
-    future: Pin<&mut F>,
-    waker: &Waker,
-) -> Option<Poll<F::Output>> {
-    MET_ABANDONED.set(false);
-    let poll = future.poll(&mut Context::from_waker(waker));
-    (poll.is_ready() || !MET_ABANDONED.get()).then_some(poll)
+fn queue(callback: Callback) {
+    if has_loop() {
+        on_behalf_of(callback.origin(), || crate::queue_microtask(move || callback.call()));
+    } else {
+        super::release::without_recursion(move || drop(callback));
+    }
 }
 
 impl<T> fmt::Debug for Promise<T> {

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 
 use crate::lock::lock;
-use crate::task::promise::give_up;
 
 struct Shared<T> {
     value: Option<T>,
@@ -42,7 +41,8 @@ pub fn spawn_sendable<T: Send + 'static, F: Future<Output = T> + 'static, S: FnO
         let mut shared = lock(&shared);
         match shared.value.take() {
             Some(value) => return Poll::Ready(value),
-            None if shared.task_ended => give_up(),
+            // As with an abandoned promise, it stays pending and keeps no waker.
+            None if shared.task_ended => {}
             None => shared.waker = Some(context.waker().clone()),
         }
         Poll::Pending

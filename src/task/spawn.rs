@@ -1,41 +1,42 @@
 //! Tasks: futures that the loop polls.
 //!
-//! A task is an unreferenced watcher, so the loop owns it but does not stay alive for it. Waking
-//! queues a poll as a microtask. Microtasks can starve the loop, and `async` code must not, so two
-//! kinds of wake-up wait for the next turn: one during the task's own poll, which is how a future
-//! yields, and any past the turn's budget.
+//! A task is a watcher, so the loop owns it. Its life goes round three stages:
+//!
+//! ```text
+//! spawn ─▶ Queued ─▶ Polling ─▶ the future is ready: the task is removed
+//!            ▲          │
+//!            └─ wake ─ Waiting ─▶ nothing is left that could wake it: the task is dropped
+//! ```
+//!
+//! Waking queues a poll as a microtask. Microtasks can starve the loop, and `async` code must not,
+//! so two kinds of wake-up wait for the next turn: one during the task's own poll, which is how a
+//! future yields, and any past the turn's budget.
 
 use std::cell::{Cell, RefCell};
-use std::marker::PhantomData;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::Poll;
 
-use super::promise::{Promise, poll_unless_abandoned, unreferenced_promise};
-use crate::event_loop::inbox::{self, Inbox};
-use crate::event_loop::scope::{Origin, caller};
-use crate::event_loop::state::with_loop;
-use crate::event_loop::table::Key;
-use crate::event_loop::ticks::try_queue_microtask;
-use crate::event_loop::watcher::CloseOnDrop;
-use crate::{Watch, Watcher};
+use super::outcome::Abandoned;
+use super::promise::{Abandon, Promise, unreferenced_promise};
+use super::waker::{Holder, Wakers};
+use crate::error::report;
+use crate::event_loop::state::State;
+use crate::extend::{Scope, loop_local, turns};
+use crate::on_drop::OnDrop;
+use crate::{Watch, Watcher, queue_microtask, set_immediate};
 
 /// Enough for a turn's worth of requests, and about a millisecond of tasks that wake each other.
 const POLLS_PER_TURN: u32 = 4096;
 
-/// Most tasks are short, and making one costs more than running it, so this many are kept.
-const SPARE_TASKS: usize = 256;
-
-thread_local! {
-    static SPARE: RefCell<Vec<Watcher>> = const { RefCell::new(Vec::new()) };
-}
-
 /// Runs `future` on this loop, starting after the current callback. It need not be `Send`.
 ///
-/// The task runs to its end whether or not the promise is kept. A task that is only waiting does
-/// not keep the loop alive; the timer or socket that it waits for does. If it panics, its promise
-/// is abandoned.
+/// The task runs to its end whether or not the promise is kept, and an `Err` that nobody takes is
+/// logged. If it panics, its promise is abandoned.
+///
+/// While it waits for a timer or a socket, those decide whether the loop lives. While it waits for
+/// anything outside this crate, such as a channel, the task itself keeps the loop alive. If nothing
+/// is left that could wake it, it is dropped, and that is logged.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -49,142 +50,162 @@ thread_local! {
 /// ```
 #[track_caller]
 pub fn spawn<T: 'static>(future: impl Future<Output = T> + 'static) -> Promise<T> {
-    spawn_cancellable(future).0
+    start(future).0
 }
 
-/// [`spawn`], with a handle by which the task can be cancelled.
+/// [`spawn`] for a task that is safe to stop at any `await`. Its handle cancels it, and so does
+/// giving up a wait for its promise, as a timeout does. Merely dropping the promise does not.
 #[track_caller]
 pub fn spawn_cancellable<T: 'static>(
     future: impl Future<Output = T> + 'static,
 ) -> (Promise<T>, TaskHandle) {
+    let (promise, task) = start(future);
+    (promise.cancel_on_give_up(move || task.cancel()), task)
+}
+
+#[track_caller]
+fn start<T: 'static>(future: impl Future<Output = T> + 'static) -> (Promise<T>, TaskHandle) {
     let (promise, resolver) = unreferenced_promise();
-    let task = spawn_at(caller(), async move { resolver.resolve(future.await) });
-    (promise, task)
+    let result = resolver.abandoner();
+    let future = Box::pin(async move { resolver.resolve(future.await) });
+    let task = Task::new(Some(Work { future, result }));
+    let handle = TaskHandle(task.watcher);
+    task.wake();
+    (promise, handle)
 }
 
 /// A handle to a task. Dropping it does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TaskHandle {
-    watcher: Watcher,
-    run: u64,
-}
+pub struct TaskHandle(Watcher);
 
 impl TaskHandle {
     /// Polls the task no more, and drops it by the end of the turn. Its promise is abandoned.
     pub fn cancel(&self) {
-        if let Some(task) = self.watcher.get::<Task>().filter(|task| task.runs.get() == self.run) {
-            task.cancelled.set(true);
-            self.watcher.close();
+        self.0.get::<Task>().inspect(|task| task.end(Abandoned::Cancelled));
+    }
+
+    /// Makes it a background task: the loop may end while it waits for a [`sleep`](crate::sleep), a
+    /// channel or a thread, and that is not logged. A socket has an `unref` of its own.
+    pub fn unref(&self) -> Self {
+        self.set_background(true)
+    }
+
+    /// Undoes [`unref`](Self::unref).
+    pub fn reref(&self) -> Self {
+        self.set_background(false)
+    }
+
+    fn set_background(&self, is_background: bool) -> Self {
+        if let Some(task) = self.0.get::<Task>() {
+            task.is_background.set(is_background);
+            task.review();
         }
+        *self
     }
 }
 
-/// Starts a task whose result nobody wants. A panic in it is blamed on `origin`.
-#[track_caller]
-pub(crate) fn spawn_at(origin: Origin, future: impl Future<Output = ()> + 'static) -> TaskHandle {
-    let task = Task::spare(origin).unwrap_or_else(|| Task::new(origin));
-    let handle = TaskHandle { watcher: task.watcher, run: task.runs.get() };
-    task.work.replace(Some(Work { future: Box::pin(future), close: CloseOnDrop(task.watcher) }));
-    task.wake();
-    handle
-}
-
-struct Task {
-    watcher: Watcher,
-    waker: Waker,
-    /// `None` during a poll, and once the future has ended.
+pub(super) struct Task {
+    pub watcher: Watcher,
+    scope: Scope,
+    /// `None` for `block_on`, whose caller keeps the future, and once the future has gone.
     work: RefCell<Option<Work>>,
-    stage: Cell<Stage>,
-    /// How many futures it has finished, so that an earlier one's handle cannot cancel this one.
-    runs: Cell<u64>,
-    cancelled: Cell<bool>,
-    origin: Origin,
+    pub stage: Cell<Stage>,
+    pub wakers: Wakers,
+    is_background: Cell<bool>,
 }
 
-struct Work {
+pub(super) struct Work {
     future: Pin<Box<dyn Future<Output = ()>>>,
-    /// Ends the watcher if the future is abandoned or panics.
-    close: CloseOnDrop,
+    result: Rc<dyn Abandon>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Waiting,
+pub(super) enum Stage {
     Queued,
     Polling,
+    Waiting,
+    /// It will not be polled again, and is dropped in the close phase.
+    Ended(Abandoned),
 }
 
 impl Task {
     #[track_caller]
-    fn new(origin: Origin) -> Rc<Self> {
-        let inbox = inbox::current();
+    pub fn new(work: Option<Work>) -> Rc<Self> {
+        let scope = Scope::capture();
         let watcher = Watcher::new_with(|watcher| {
             Rc::new(Self {
                 watcher,
-                waker: Waker::from(Arc::new(TaskWaker { task: watcher.0, inbox, origin })),
-                work: RefCell::new(None),
+                wakers: Wakers::new(watcher, scope.origin()),
+                scope,
+                work: RefCell::new(work),
                 stage: Cell::new(Stage::Waiting),
-                runs: Cell::new(0),
-                cancelled: Cell::new(false),
-                origin,
+                is_background: Cell::new(false),
             })
         });
-        watcher.unref().set_origin(origin);
-        watcher.get().expect("it has only just been made")
+        watcher.unref().get().expect("it has only just been made")
     }
 
-    /// A finished task from the same line. Its old wakers can cause a needless poll, which is allowed.
-    fn spare(origin: Origin) -> Option<Rc<Self>> {
-        let watcher = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok()??;
-        let is_fit = |task: &Rc<Self>| {
-            std::ptr::eq(task.origin, origin) && task.stage.get() == Stage::Waiting
-        };
-        let task = watcher.get::<Self>().filter(is_fit);
-        if task.is_some() {
-            watcher.set_listed(true)
-        } else {
-            watcher.close()
-        }
-        task
-    }
-
-    fn retire(&self, close: CloseOnDrop) {
-        self.runs.update(|runs| runs + 1);
-        let _ = SPARE.try_with(|spare| {
-            let mut spare = spare.borrow_mut();
-            if spare.len() < SPARE_TASKS && !self.cancelled.get() {
-                spare.push(self.watcher.unlist());
-                std::mem::forget(close);
+    pub fn wake(self: Rc<Self>) {
+        match self.stage.get() {
+            Stage::Queued | Stage::Ended(_) => {}
+            Stage::Waiting if loop_local::<Budget>().take_one() => {
+                self.stage.set(Stage::Queued);
+                self.scope.clone().enter(|| queue_microtask(move || self.run()));
             }
-        });
-    }
-
-    fn wake(self: Rc<Self>) {
-        match self.stage.replace(Stage::Queued) {
-            Stage::Queued => {}
-            Stage::Waiting if take_from_budget() => {
-                try_queue_microtask(self.origin, move || self.poll());
+            Stage::Waiting | Stage::Polling => {
+                self.stage.set(Stage::Queued);
+                self.watcher.run_again();
             }
-            Stage::Waiting | Stage::Polling => self.watcher.run_again(),
         }
     }
 
-    fn poll(&self) {
-        let Some(mut work) = self.work.take().filter(|_| !self.cancelled.get()) else {
-            return self.stage.set(Stage::Waiting);
+    fn run(&self) {
+        if self.stage.get() != Stage::Queued {
+            return;
+        }
+        let mut work = self.work.borrow_mut();
+        let Some(Work { future, .. }) = &mut *work else {
+            // `block_on` polls between turns. This keeps the turn from sleeping first.
+            set_immediate(|| {});
+            return;
         };
+        if self.poll(future.as_mut()).is_ready() {
+            *work = None;
+            self.watcher.remove();
+        }
+    }
+
+    pub fn poll<F: Future + ?Sized>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
         self.stage.set(Stage::Polling);
-        let poll = poll_unless_abandoned(work.future.as_mut(), &self.waker);
-        if self.stage.get() == Stage::Polling {
+        let if_it_panics = OnDrop(|| self.end(Abandoned::Panicked));
+        let poll = self.wakers.poll(future);
+        std::mem::forget(if_it_panics);
+        // It may have been woken or cancelled during the poll, and then it is in another stage.
+        if poll.is_pending() && self.stage.get() == Stage::Polling {
             self.stage.set(Stage::Waiting);
+            self.review();
         }
-        match poll {
-            Some(Poll::Pending) => _ = self.work.replace(Some(work)),
-            Some(Poll::Ready(())) => {
-                drop(work.future);
-                self.retire(work.close);
+        poll
+    }
+
+    /// Decides what a waiting task means for the loop. This runs whenever a waker is dropped.
+    pub fn review(&self) {
+        if self.stage.get() == Stage::Waiting {
+            for timer in &*self.wakers.timers.borrow() {
+                let _ = if self.is_background.get() { timer.unref() } else { timer.reref() };
             }
-            None => {}
+            match self.wakers.holder() {
+                Holder::Outside => _ = self.watcher.set_referenced(!self.is_background.get()),
+                Holder::ThisCrate => _ = self.watcher.unref(),
+                Holder::Nobody => self.end(Abandoned::Dropped),
+            }
+        }
+    }
+
+    fn end(&self, cause: Abandoned) {
+        if !matches!(self.stage.get(), Stage::Ended(_)) {
+            self.stage.set(Stage::Ended(cause));
+            self.watcher.close();
         }
     }
 }
@@ -194,43 +215,54 @@ impl Watch for Task {
         "task"
     }
 
-    fn on_run_again(&self, _: Watcher) {
-        self.poll();
-    }
-}
-
-fn take_from_budget() -> bool {
-    let within_budget = with_loop(|state| {
-        state.wake_ups = state.wake_ups.saturating_add(1);
-        state.wake_ups <= POLLS_PER_TURN
-    });
-    within_budget.unwrap_or(false)
-}
-
-/// A `Waker` may travel to any thread, so it holds the task's key and the way back to its loop.
-struct TaskWaker {
-    task: Key,
-    inbox: Arc<Inbox>,
-    origin: Origin,
-}
-
-impl Wake for TaskWaker {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        let key = self.task;
-        let wake = move || {
-            if let Some(task) = Watcher(key, PhantomData).get::<Task>() {
-                task.wake();
-            }
-        };
-        if self.inbox.is_this_threads() {
-            wake();
-        } else {
-            // If the loop has gone, so has the task.
-            let _ = self.inbox.post(self.origin, wake);
+    fn detail(&self) -> String {
+        match (self.stage.get(), self.wakers.holder()) {
+            (Stage::Waiting, Holder::Outside) => "waits for a channel, a thread or the like".into(),
+            _ => String::new(),
         }
+    }
+
+    fn on_run_again(&self, _: Watcher) {
+        self.run();
+    }
+
+    fn on_close(&self, _: Watcher) {
+        let (Stage::Ended(cause), Some(work)) = (self.stage.get(), self.work.take()) else {
+            return;
+        };
+        if cause == Abandoned::Dropped {
+            report!(
+                "the task spawned at {} was dropped, because nothing is left that could wake it",
+                self.scope.origin()
+            );
+        }
+        work.result.abandon(cause);
+    }
+}
+
+/// A task that still has its future is being dropped with its loop. After a `stop` that is what the
+/// program asked for, but a loop that ran out of work has left the task undone.
+impl Drop for Task {
+    fn drop(&mut self) {
+        let loop_is_done = || State::try_current().is_some_and(|state| state.is_done.get());
+        if self.work.get_mut().is_some() && !self.is_background.get() && loop_is_done() {
+            report!(
+                "the task spawned at {} never finished: the loop ended while it was waiting",
+                self.scope.origin()
+            );
+        }
+    }
+}
+
+/// The turn in which tasks were last woken, and how often.
+#[derive(Default)]
+struct Budget(Cell<(u64, u32)>);
+
+impl Budget {
+    fn take_one(&self) -> bool {
+        let ((counted_turn, used), turn) = (self.0.get(), turns());
+        let used = if counted_turn == turn { used.saturating_add(1) } else { 1 };
+        self.0.set((turn, used));
+        used <= POLLS_PER_TURN
     }
 }

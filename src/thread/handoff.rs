@@ -8,12 +8,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
-use crate::event_loop::inbox::{self, Inbox};
-use crate::event_loop::scope::{Origin, caller};
-use crate::event_loop::table::Key;
-use crate::task::promise::unreferenced_promise;
-use crate::{Promise, Resolver, Watch, Watcher};
+use crate::event_loop::inbox::Inbox;
+use crate::event_loop::scope::caller;
+use crate::event_loop::state::State;
+use crate::extend::unreferenced_promise;
+use crate::table::Key;
+use crate::{Abandoned, Origin, Promise, Resolver, Watch, Watcher};
 
 /// Like [`promise`](crate::promise), with a resolver that can be sent to another thread.
 ///
@@ -27,15 +29,21 @@ use crate::{Promise, Resolver, Watch, Watcher};
 /// ```
 #[track_caller]
 pub fn remote_promise<T: Send + 'static>() -> (Promise<T>, RemoteResolver<T>) {
-    hand_off("remote resolver")
+    hand_off("remote resolver", false)
 }
 
 /// `kind` is what the list of handles calls the wait.
 #[track_caller]
-pub(super) fn hand_off<T: Send + 'static>(kind: &'static str) -> (Promise<T>, RemoteResolver<T>) {
-    let (promise, resolver) = unreferenced_promise();
-    let waiting = Watcher::new(Rc::new(Waiting { resolver: Cell::new(Some(resolver)), kind })).0;
-    (promise, RemoteResolver { inbox: inbox::current(), waiting, origin: caller(), value: None })
+pub(super) fn hand_off<T: Send + 'static>(
+    kind: &'static str,
+    holds_virtual_clock: bool,
+) -> (Promise<T>, RemoteResolver<T>) {
+    let (state, (promise, resolver)) = (State::current(), unreferenced_promise());
+    let _clock_hold = holds_virtual_clock.then(|| state.clock.hold()).flatten();
+    let waiting =
+        Watcher::new(Rc::new(Waiting { resolver: Some(resolver).into(), kind, _clock_hold }));
+    let inbox = Arc::clone(&state.inbox);
+    (promise, RemoteResolver { inbox, waiting: waiting.0, origin: caller(), value: None })
 }
 
 /// The means to resolve one [`Promise`] from any thread. It keeps the loop alive, and dropping it
@@ -50,11 +58,24 @@ pub struct RemoteResolver<T: Send + 'static> {
 struct Waiting<T> {
     resolver: Cell<Option<Resolver<T>>>,
     kind: &'static str,
+    _clock_hold: Option<Rc<Instant>>,
+}
+
+impl<T: 'static> Waiting<T> {
+    fn settle(&self, outcome: Result<T, Abandoned>) {
+        if let Some(resolver) = self.resolver.take() {
+            resolver.settle(outcome);
+        }
+    }
 }
 
 impl<T: 'static> Watch for Waiting<T> {
     fn kind(&self) -> &'static str {
         self.kind
+    }
+
+    fn on_close(&self, _: Watcher) {
+        self.settle(Err(Abandoned::Cancelled));
     }
 }
 
@@ -64,22 +85,21 @@ impl<T: Send + 'static> RemoteResolver<T> {
         self.value = Some(value);
     }
 
-    /// What keeps the loop alive for it. This means something only on the loop's thread.
-    pub(crate) fn watcher(&self) -> Watcher {
+    /// What keeps the loop alive for it. Closing that cancels the wait.
+    pub(super) fn watcher(&self) -> Watcher {
         Watcher(self.waiting, PhantomData)
     }
 }
 
-/// Resolving and abandoning are the same journey, with and without a value.
+/// Resolving and abandoning are the same message to the loop, with and without a value.
 impl<T: Send + 'static> Drop for RemoteResolver<T> {
     fn drop(&mut self) {
-        let (key, value) = (self.waiting, self.value.take());
+        let (key, outcome) = (self.waiting, self.value.take().ok_or_else(Abandoned::on_drop));
         let _ = self.inbox.post(self.origin, move || {
             let watcher = Watcher(key, PhantomData);
-            watcher.close();
-            let resolver = watcher.get::<Waiting<T>>().and_then(|waiting| waiting.resolver.take());
-            if let (Some(resolver), Some(value)) = (resolver, value) {
-                resolver.resolve(value);
+            if watcher.with_entry(|entry| entry.is_closing()) == Some(false) {
+                watcher.get::<Waiting<T>>().inspect(|waiting| waiting.settle(outcome));
+                watcher.remove();
             }
         });
     }

@@ -1,11 +1,12 @@
 //! A loop on a thread of its own.
 
 use std::io;
-use std::panic::Location;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-use crate::event_loop::scope::message_of;
+use crate::error::panic_message;
+use crate::event_loop::state::State;
+use crate::lock::lock;
 use crate::{EventLoop, Remote};
 
 /// A loop on its own thread, which waits for jobs from its [`remote`](Self::remote).
@@ -30,7 +31,8 @@ impl LoopThread {
         Self::spawn_named("tidewheel-loop".into())
     }
 
-    pub(crate) fn spawn_named(name: String) -> io::Result<Self> {
+    /// [`spawn`](Self::spawn) with a name for the thread, which panics and traces show.
+    pub fn spawn_named(name: String) -> io::Result<Self> {
         let (report, started) = mpsc::channel();
         let thread = std::thread::Builder::new().name(name).spawn(move || {
             let event_loop = EventLoop::new()?;
@@ -54,7 +56,8 @@ impl LoopThread {
     /// sockets are dropped.
     pub fn stop(&self) {
         // An error means that it has stopped already.
-        let _ = self.remote.inbox.post_last(Location::caller(), crate::stop);
+        let _ = self.remote.execute(stop_after_the_last_job);
+        lock(&self.remote.inbox.shared).closed = true;
     }
 
     /// Waits until the loop has nothing left to do, or has stopped. Returns what `run` would.
@@ -64,8 +67,18 @@ impl LoopThread {
     }
 }
 
+/// Another thread may have got a job in behind this one, before the inbox was closed.
+fn stop_after_the_last_job() {
+    let state = State::current();
+    if state.work.jobs.borrow().is_empty() && state.inbox.close_if_empty() {
+        crate::stop();
+    } else {
+        crate::set_immediate(stop_after_the_last_job);
+    }
+}
+
 fn wait_for(thread: JoinHandle<io::Result<()>>) -> io::Result<()> {
     thread.join().unwrap_or_else(|panic| {
-        Err(io::Error::other(format!("the loop's thread panicked: {}", message_of(&*panic))))
+        Err(io::Error::other(format!("the loop's thread panicked: {}", panic_message(panic))))
     })
 }

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
-use crate::event_loop::inbox::{self, Inbox};
-use crate::event_loop::scope::{Origin, caller};
-use crate::event_loop::state::with_loop_or_panic;
-use crate::event_loop::table::Key;
-use crate::{EventLoop, Timer, set_timeout, set_timeout_at_date};
+use crate::event_loop::inbox::Inbox;
+use crate::event_loop::scope::caller;
+use crate::event_loop::state::State;
+use crate::lock::lock;
+use crate::table::Key;
+use crate::{EventLoop, Origin, Timer, set_timeout, set_timeout_at_date};
 
 /// A way into this thread's loop for other threads.
 ///
@@ -22,7 +23,7 @@ use crate::{EventLoop, Timer, set_timeout, set_timeout_at_date};
 /// ```
 #[track_caller]
 pub fn remote() -> Remote {
-    Remote::new(inbox::current(), true)
+    Remote::new(Arc::clone(&State::current().inbox), true)
 }
 
 impl EventLoop {
@@ -39,7 +40,7 @@ impl EventLoop {
 /// One thread's jobs run in the order it sent them, in the poll phase. A job that was accepted
 /// runs, unless the loop is stopped first; once the loop has gone, each method is an error.
 pub struct Remote {
-    pub(crate) inbox: Arc<Inbox>,
+    pub(super) inbox: Arc<Inbox>,
     referenced: AtomicBool,
     origin: Origin,
 }
@@ -68,7 +69,7 @@ impl Remote {
         let sent = Instant::now();
         self.execute_by_timer(job, move |fire| {
             // The wait in the inbox counts, unless the loop's time is not real time.
-            let is_virtual = with_loop_or_panic(|state| state.timers.clock.is_virtual());
+            let is_virtual = State::current().clock.is_virtual();
             set_timeout(if is_virtual { delay } else { delay.saturating_sub(sent.elapsed()) }, fire)
         })
     }
@@ -97,11 +98,26 @@ impl Remote {
         self.clone()
     }
 
+    /// Whether the loop has ended, so that it takes no more jobs.
+    pub fn is_closed(&self) -> bool {
+        lock(&self.inbox.shared).closed
+    }
+
     fn set_referenced(&self, referenced: bool) {
-        match (self.referenced.swap(referenced, Ordering::AcqRel), referenced) {
-            (false, true) => self.inbox.add_sender(self.origin),
-            (true, false) => self.inbox.remove_sender(self.origin),
-            _ => {}
+        if self.referenced.load(Ordering::Acquire) == referenced {
+            return;
+        }
+        let senders = &mut lock(&self.inbox.shared).senders;
+        // Another thread that shares this remote may have made the same change meanwhile.
+        if self.referenced.swap(referenced, Ordering::AcqRel) == referenced {
+            return;
+        }
+        let count = senders.entry(self.origin).or_default();
+        *count = if referenced { *count + 1 } else { *count - 1 };
+        senders.retain(|_, count| *count > 0);
+        if senders.is_empty() {
+            // The loop may be asleep with nothing else to wait for. Nobody is left to hear of a failure.
+            let _ = self.inbox.waker.wake();
         }
     }
 
@@ -161,6 +177,7 @@ struct Shared {
 
 impl RemoteTimer {
     /// Cancels the job, from any thread. Returns true if this call stopped it from running.
+    #[track_caller]
     pub fn cancel(&self) -> bool {
         let in_time = !self.shared.taken.swap(true, Ordering::AcqRel);
         if in_time {

@@ -1,89 +1,101 @@
 //! The loop's clock, real or virtual, as a count of nanoseconds.
+//!
+//! A virtual clock stands still until it is moved, so a test can skip an hour in no time.
 
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
-/// A moment on the loop's clock, or a span. It reaches five centuries ahead.
+/// A moment on the loop's clock, or a span of time. It reaches five centuries ahead.
 pub(crate) type Nanos = u64;
 
 /// A moment that never comes. Spans and deadlines beyond the clock's reach saturate to it.
 pub(crate) const NEVER: Nanos = Nanos::MAX;
 
-/// When the loop was made. The 73 years before it let deadlines that have passed keep their order.
-pub(super) const START: Nanos = 1 << 61;
+/// When the loop was made. It is far above zero, so that deadlines in the past keep their order.
+pub(crate) const START: Nanos = 1 << 61;
+
+/// Work that takes longer than this is taken to be stuck, and a virtual clock goes on without it.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
 
 #[inline]
 pub(crate) fn nanos(span: Duration) -> Nanos {
     span.as_nanos().try_into().unwrap_or(NEVER)
 }
 
-#[derive(Clone)]
 pub(crate) struct Clock {
-    origin: Instant,
-    /// The date at the origin, if the clock is virtual.
-    virtual_origin: Option<SystemTime>,
-    latest: Nanos,
+    started: Instant,
+    /// The date at the start, if the clock is virtual.
+    virtual_start: Option<SystemTime>,
+    /// What the clock said when it was last read.
+    pub latest: Cell<Nanos>,
+    /// When each hold began, the newest last.
+    holds: RefCell<Vec<Weak<Instant>>>,
 }
 
 impl Clock {
     pub fn new(is_virtual: bool) -> Self {
-        Self {
-            origin: Instant::now(),
-            virtual_origin: is_virtual.then(SystemTime::now),
-            latest: START,
-        }
+        let (started, virtual_start) = (Instant::now(), is_virtual.then(SystemTime::now));
+        Self { started, virtual_start, latest: Cell::new(START), holds: RefCell::default() }
     }
 
     pub fn is_virtual(&self) -> bool {
-        self.virtual_origin.is_some()
+        self.virtual_start.is_some()
     }
 
-    /// The time now. Deadlines always start from this: a cached time would make them early.
+    /// Keeps a virtual clock from jumping until the result is dropped. This is for work that takes
+    /// real time, such as reading a file, which would otherwise always seem to time out.
+    pub fn hold(&self) -> Option<Rc<Instant>> {
+        let hold = self.is_virtual().then(|| Rc::new(Instant::now()))?;
+        self.holds.borrow_mut().push(Rc::downgrade(&hold));
+        Some(hold)
+    }
+
+    /// How much real time must pass before a virtual clock may jump.
+    pub fn held_for(&self) -> Duration {
+        let mut holds = self.holds.borrow_mut();
+        while holds.pop_if(|hold| hold.strong_count() == 0).is_some() {}
+        let newest = holds.last().and_then(Weak::upgrade);
+        newest.map_or(Duration::ZERO, |began| LONGEST_HOLD.saturating_sub(began.elapsed()))
+    }
+
+    /// The time now. Deadlines always count from this, since `latest` would make them early.
     #[inline]
-    pub fn read(&mut self) -> Nanos {
+    pub fn read(&self) -> Nanos {
+        self.update(Instant::now());
+        self.latest.get()
+    }
+
+    /// Tells the clock the real time, which a virtual one ignores.
+    #[inline]
+    pub fn update(&self, now: Instant) {
         if !self.is_virtual() {
-            self.set(Instant::now());
-        }
-        self.latest
-    }
-
-    /// [`read`](Self::read), for a caller that has only just looked at the real time.
-    #[inline]
-    pub fn set(&mut self, now: Instant) {
-        if !self.is_virtual() {
-            self.latest = START + nanos(now - self.origin);
+            self.latest.set(START + nanos(now - self.started));
         }
     }
 
-    /// What [`read`](Self::read) last gave, which is no older than the last poll.
-    #[inline]
-    pub fn latest(&self) -> Nanos {
-        self.latest
+    pub fn advance(&self, by: Duration) {
+        self.latest.update(|latest| latest.saturating_add(nanos(by)).min(NEVER - 1));
     }
 
-    pub fn instant(&mut self) -> Instant {
-        self.origin + Duration::from_nanos(self.read() - START)
+    pub fn instant(&self) -> Instant {
+        self.started + Duration::from_nanos(self.read() - START)
     }
 
     pub fn moment_of(&self, instant: Instant) -> Nanos {
-        match instant.checked_duration_since(self.origin) {
+        match instant.checked_duration_since(self.started) {
             Some(after) => START.saturating_add(nanos(after)),
-            None => START.saturating_sub(nanos(self.origin - instant)),
+            None => START.saturating_sub(nanos(self.started - instant)),
         }
     }
 
     /// The wall clock, which the system may set forward or back at any time.
     pub fn date(&self) -> SystemTime {
-        match self.virtual_origin {
-            Some(origin) => origin + Duration::from_nanos(self.latest - START),
-            None => SystemTime::now(),
-        }
+        let elapsed = Duration::from_nanos(self.latest.get() - START);
+        self.virtual_start.map_or_else(SystemTime::now, |start| start + elapsed)
     }
+}
 
-    /// Moves a virtual clock. Returns false for a real one.
-    pub fn advance(&mut self, by: Duration) -> bool {
-        if self.is_virtual() {
-            self.latest = self.latest.saturating_add(nanos(by)).min(NEVER - 1);
-        }
-        self.is_virtual()
-    }
+pub(crate) fn since_1970(date: SystemTime) -> Nanos {
+    date.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanos)
 }

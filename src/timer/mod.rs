@@ -1,159 +1,175 @@
-//! Timers: run a callback after a delay, repeatedly, at an instant or at a date.
+//! When each kind of timer is due. Nothing in this folder knows of the loop, or runs a callback.
 //!
-//! A timer never fires early. Timers fire by deadline, and then in the order they were made, even
-//! when a stall has left many overdue. Any duration is legal.
+//! A timer is an [`Entry`] in the [`Wheel`]. When it comes due, a timeout is removed, and a repeating
+//! timer stays behind *parked*, without a deadline, until it is given its next one.
+//!
+//! A timer for a date starts out parked too, because the wall clock may be set while it waits. It
+//! gets a deadline only when the wall clock has reached its date.
 
-mod agenda;
 pub(crate) mod clock;
-pub(crate) mod schedule;
-mod shelves;
 mod wheel;
 
-use std::marker::PhantomData;
-use std::time::{Duration, Instant, SystemTime};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use crate::event_loop::NotSend;
-use crate::event_loop::scope::{Call, Origin, caller, run_callback};
-use crate::event_loop::state::{with_loop, with_loop_or_panic};
-use crate::event_loop::table::Key;
-use crate::inspect::probe::{self, Event};
-use clock::{Nanos, nanos};
-use schedule::{Kind, since_1970};
+use crate::speed::{Callback, Prefetch};
+use crate::table::Key;
+use clock::{Clock, NEVER, Nanos, since_1970};
+use wheel::Wheel;
 
-/// Few enough to stay in the cache until they run.
-const PREFETCHED: usize = 256;
-/// This many due timers suggest that there are more.
-const CROWD: usize = 16;
+/// How often a real wall clock is looked at while a timer waits for a date.
+const WALL_CLOCK_CHECK: Nanos = 1_000_000_000;
 
-/// The time on the loop's clock, freshly read. Unlike [`Instant::now`], it follows a virtual clock.
-pub fn now() -> Instant {
-    with_loop(|state| state.timers.clock.instant()).unwrap_or_else(Instant::now)
+pub(crate) struct Entry {
+    pub callback: Callback,
+    pub kind: Kind,
+    /// A delay, a period, a moment or a date, as `kind` says.
+    pub time: Nanos,
+    pub referenced: bool,
 }
 
-/// [`now`] in the compact form that per-connection state can afford.
-#[cfg(feature = "net")]
-#[inline]
-pub(crate) fn now_nanos() -> Nanos {
-    with_loop_or_panic(|state| state.timers.clock.read())
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Timeout,
+    /// A timeout that is a part of some other handle.
+    TimeLimit,
+    Rearmable,
+    /// A `Rearmable` that has fired, and waits to be refreshed.
+    Fired,
+    Interval,
+    AtInstant,
+    AtDate,
 }
 
-/// Runs `callback` once, when `delay` has passed.
-#[track_caller]
-pub fn set_timeout(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Timeout, nanos(delay), callback)
+impl Entry {
+    pub fn keeps_alive(&self) -> bool {
+        self.referenced && self.kind != Kind::Fired
+    }
 }
 
-/// A timeout that belongs to some other handle: it is unref'd, and not in the list of handles.
-#[cfg(feature = "net")]
-pub(crate) fn set_time_limit(delay: Duration, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Limit, nanos(delay), callback).unref()
+impl Prefetch for Entry {
+    fn prefetch<'a>(entries: impl Iterator<Item = &'a Self>) {
+        Callback::prefetch(entries.map(|entry| &entry.callback));
+    }
 }
 
-/// Runs `callback` once, at `instant`, or in the next turn if that has passed.
-#[track_caller]
-pub fn set_timeout_at(instant: Instant, callback: impl FnOnce() + 'static) -> Timer {
-    let moment = with_loop_or_panic(|state| state.timers.clock.moment_of(instant));
-    add(Kind::Instant, moment, callback)
+#[derive(Default)]
+pub(crate) struct Timers {
+    pub wheel: Wheel<Entry>,
+    dates: BTreeSet<(Nanos, Key)>,
+    /// How many of the entries keep the loop alive.
+    pub keeping_alive: usize,
 }
 
-/// Runs `callback` once, when the wall clock reaches `date`. If the system's clock is set in the
-/// meantime, the timer follows it within a second.
-#[track_caller]
-pub fn set_timeout_at_date(date: SystemTime, callback: impl FnOnce() + 'static) -> Timer {
-    add(Kind::Date, since_1970(date), callback)
-}
-
-/// Runs `callback` every `period`, until it is cancelled or panics.
-///
-/// Run *n* is due at *start* + *n* × `period`, so lateness does not add up, and runs missed in a
-/// stall are skipped. A zero period runs once in every turn.
-///
-/// ```
-/// # use std::time::Duration;
-/// # tidewheel::run(|| {
-/// let mut runs = 0;
-/// tidewheel::set_interval(Duration::from_millis(2), move |timer| {
-///     runs += 1;
-///     if runs == 3 {
-///         timer.cancel();
-///     }
-/// });
-/// # Ok(()) }).unwrap();
-/// ```
-#[track_caller]
-pub fn set_interval(period: Duration, callback: impl FnMut(Timer) + 'static) -> Timer {
-    add(Kind::Interval, nanos(period), one_period(caller(), callback))
-}
-
-/// A handle to a timer, which keeps the loop alive. Dropping the handle does nothing, and once
-/// the timer has fired or been cancelled, so do its methods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Timer(pub(crate) Key, pub(crate) NotSend);
-
-impl Timer {
-    /// Stops the timer and drops its callback.
+impl Timers {
     #[inline]
-    pub fn cancel(&self) {
-        probe::note(|| Event::Cancelled(Call::Timer(self.0)));
-        if let Some(callback) = with_loop(|state| state.timers.remove(self.0)).flatten() {
-            callback.discard();
+    pub fn add(&mut self, clock: &Clock, entry: Entry) -> Key {
+        let (kind, time) = (entry.kind, entry.time);
+        let deadline = match kind {
+            Kind::AtDate => NEVER,
+            Kind::AtInstant => time,
+            _ => clock.read().saturating_add(time),
+        };
+        self.keeping_alive += usize::from(entry.keeps_alive());
+        let key = self.wheel.insert(deadline, entry);
+        if kind == Kind::AtDate {
+            self.dates.insert((time, key));
+        }
+        key
+    }
+
+    #[inline]
+    pub fn remove(&mut self, key: Key) -> Option<Callback> {
+        let entry = self.wheel.remove(key)?;
+        self.keeping_alive -= usize::from(entry.keeps_alive());
+        if entry.kind == Kind::AtDate {
+            self.dates.remove(&(entry.time, key));
+        }
+        Some(entry.callback)
+    }
+
+    /// Changes an entry, and keeps the count of those that keep the loop alive in step.
+    pub fn change(&mut self, key: Key, change: impl FnOnce(&mut Entry)) {
+        if let Some((_, entry)) = self.wheel.get_mut(key) {
+            self.keeping_alive -= usize::from(entry.keeps_alive());
+            change(entry);
+            self.keeping_alive += usize::from(entry.keeps_alive());
         }
     }
 
-    /// Starts the delay or period again from now. A timer for an instant or a date is unchanged.
     #[inline]
-    pub fn refresh(&self) {
-        with_loop(|state| state.timers.refresh(self.0));
+    pub fn refresh(&mut self, clock: &Clock, key: Key) {
+        let Some((_, &mut Entry { kind, time, .. })) = self.wheel.get_mut(key) else { return };
+        match kind {
+            Kind::AtInstant | Kind::AtDate => return,
+            Kind::Fired => self.change(key, |entry| entry.kind = Kind::Rearmable),
+            _ => {}
+        }
+        self.wheel.postpone(key, clock.read().saturating_add(time));
     }
 
-    /// Lets the loop end without waiting for this timer. It still fires if the loop lives that long.
-    pub fn unref(&self) -> Self {
-        with_loop(|state| state.timers.set_referenced(self.0, false));
-        *self
+    /// Decides which timers are due. Those that are added after this wait for the next call.
+    pub fn advance(&mut self, clock: &Clock) {
+        let now = clock.read();
+        while let Some(&(date, key)) = self.dates.first()
+            && let Some(overdue) = since_1970(clock.date()).checked_sub(date)
+        {
+            self.dates.pop_first();
+            self.wheel.postpone(key, now.saturating_sub(overdue));
+        }
+        self.wheel.advance(now);
     }
 
-    /// Undoes [`unref`](Self::unref).
-    pub fn reref(&self) -> Self {
-        with_loop(|state| state.timers.set_referenced(self.0, true));
-        *self
-    }
-}
-
-#[inline]
-#[track_caller]
-fn add(kind: Kind, time: Nanos, callback: impl FnOnce() + 'static) -> Timer {
-    let origin = caller();
-    Timer(with_loop_or_panic(|state| state.timers.add(kind, time, origin, callback)), PhantomData)
-}
-
-/// An interval is a chain of one-shot callbacks, each of which stores the next.
-fn one_period(origin: Origin, mut callback: impl FnMut(Timer) + 'static) -> impl FnOnce() {
-    move || {
-        let Some(key) = with_loop_or_panic(|state| state.timers.running_interval) else { return };
-        callback(Timer(key, PhantomData));
-        repeat(key, origin, callback);
-    }
-}
-
-fn repeat(key: Key, origin: Origin, callback: impl FnMut(Timer) + 'static) {
-    drop(with_loop_or_panic(|state| {
-        state.timers.repeat(key, origin, one_period(origin, callback))
-    }));
-}
-
-/// The timers phase.
-pub(crate) fn run_due() {
-    with_loop_or_panic(|state| state.timers.collect_due());
-    for count in 1_usize.. {
-        let next = with_loop_or_panic(|state| {
-            if count % PREFETCHED == CROWD {
-                state.timers.prefetch(PREFETCHED);
+    /// The next due timer's key, deadline and callback. A repeating timer gives a clone of its
+    /// callback, so that it can be cancelled while that runs.
+    #[inline]
+    pub fn pop_due(&mut self) -> Option<(Key, Nanos, Callback)> {
+        let (key, deadline) = self.wheel.pop_due()?;
+        let callback = match self.wheel.get_mut(key)?.1 {
+            Entry { kind: Kind::Interval | Kind::Rearmable, callback, .. } => {
+                callback.try_clone()?
             }
-            state.timers.begin_next()
+            _ => self.remove(key)?,
+        };
+        Some((key, deadline, callback))
+    }
+
+    /// Decides what is next for a timer that was due at `deadline`, and has now run.
+    pub fn finish(&mut self, clock: &Clock, key: Key, deadline: Nanos) {
+        // Unless it is still here and parked, it is over, or its callback has refreshed it.
+        let Some((NEVER, entry)) = self.wheel.get_mut(key) else { return };
+        if entry.kind == Kind::Interval {
+            // The next deadline is a whole number of periods after the last, so it does not drift.
+            let (now, period) = (clock.read(), entry.time);
+            let into_period = (now - deadline).checked_rem(period).unwrap_or(0);
+            self.wheel.postpone(key, (now - into_period).saturating_add(period));
+        } else {
+            self.change(key, |entry| entry.kind = Kind::Fired);
+        }
+    }
+
+    /// How long the loop may sleep, counted from when the clock was last read.
+    pub fn time_until_next(&mut self, clock: &Clock) -> Option<Duration> {
+        let now = clock.latest.get();
+        let for_date = self.dates.first().map(|(date, _)| {
+            let wait = date.saturating_sub(since_1970(clock.date()));
+            now.saturating_add(if clock.is_virtual() { wait } else { wait.min(WALL_CLOCK_CHECK) })
         });
-        let Some((key, callback)) = next else { return };
-        if !run_callback(Call::Timer(key), callback.origin, || callback.run()) {
-            Timer(key, PhantomData).cancel();
+        let next = self.wheel.next_deadline().into_iter().chain(for_date).min()?;
+        (next != NEVER).then(|| Duration::from_nanos(next.saturating_sub(now)))
+    }
+
+    /// Moves a virtual clock until a timer is due, but by no more than `limit`.
+    pub fn jump(&mut self, clock: &Clock, limit: Option<Duration>) {
+        let mut limit = limit.unwrap_or(Duration::MAX);
+        // The wheel's first answer may be too early, so this can take several steps.
+        while let Some(wait) = self.time_until_next(clock) {
+            clock.advance(wait.min(limit));
+            limit = limit.saturating_sub(wait);
+            self.advance(clock);
+            if limit.is_zero() || self.wheel.peek_due().is_some() {
+                return;
+            }
         }
     }
 }

@@ -72,7 +72,7 @@ impl ClientConfig {
     ) -> Promise<io::Result<rustls::Connection>> {
         let config = match self.custom.or_else(|| SYSTEM.get().cloned()) {
             Some(config) => Promise::resolved(Ok(config)),
-            None => BlockingPool::shared().spawn_io(load_system_roots).0,
+            None => BlockingPool::shared().try_spawn(load_system_roots),
         };
         config.map(|config| {
             let session = rustls::ClientConnection::new_with_alpn(config?, name?, self.protocols);

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::transport::Tls;
+use crate::extend::unreferenced_promise;
 use crate::net::connect::Dialling;
 use crate::stream::Transport;
-use crate::task::promise::unreferenced_promise;
 use crate::{Promise, Readiness, Resolver, Watch, Watcher};
 
 type Waiting = (Tls, Resolver<io::Result<Box<dyn Transport>>>);

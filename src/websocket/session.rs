@@ -11,10 +11,10 @@ use super::frame_cursor::is_data_frame;
 use super::framer::Framer;
 use super::{CLOSE_TIMEOUT, Closed, HEARTBEAT, Message, WebSocket};
 use crate::TimeSlice;
+use crate::extend::set_time_limit;
 use crate::net::Socket;
 use crate::net::callback_list::CallbackList;
 use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
-use crate::timer::set_time_limit;
 
 /// A control frame holds 125 bytes, of which the code takes two.
 const MAX_REASON_BYTES: usize = 123;

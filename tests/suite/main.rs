@@ -12,6 +12,7 @@ mod groups;
 mod guide;
 mod http;
 mod inspect;
+mod layers;
 mod memory;
 mod net;
 mod pipelines;

@@ -45,6 +45,9 @@ fn every_route_answers() {
 }
 
 #[test]
-fn there_is_no_tokio_in_the_workspace() {
-    assert!(!include_str!("../../../Cargo.lock").contains("name = \"tokio\""));
+fn there_is_no_tokio_in_the_build() {
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    let tree = cargo.args(["tree", "--offline", "--edges", "normal"]).output().unwrap();
+    let tree = String::from_utf8(tree.stdout).unwrap();
+    assert!(tree.contains("axum v") && !tree.contains("tokio"), "{tree}");
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::error::explain;
-use crate::event_loop::state::has_loop;
+use crate::extend::has_loop;
 use crate::http::Fields;
 use crate::net::Socket;
 use crate::stream::endpoint::Pause;

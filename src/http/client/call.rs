@@ -10,14 +10,13 @@ use url::{Position, Url};
 use super::ClientResponse;
 use super::pool::{Pool, origin_of};
 use super::transfer::Transfer;
-use crate::Resolver;
 use crate::error::explain;
-use crate::event_loop::scope::{Origin, caller, on_behalf_of};
-use crate::event_loop::ticks::try_queue_microtask;
+use crate::extend::{Scope, has_loop};
 use crate::http::h1::{Misuse, RequestWriter, ResponseHead};
 use crate::net::Socket;
 use crate::stream::listeners::Listeners;
 use crate::stream::{Endpoint, Event, Events, copy_error};
+use crate::{Resolver, queue_microtask};
 
 const USER_AGENT: &str = concat!("tidewheel/", env!("CARGO_PKG_VERSION"));
 
@@ -35,7 +34,7 @@ const BODY_FIELDS: [&str; 6] = [
 const PRIVATE_FIELDS: [&str; 4] = ["Authorization", "Proxy-Authorization", "Cookie", "Host"];
 
 pub(super) struct Call {
-    origin: Origin,
+    scope: Scope,
     pub pool: Rc<Pool>,
     pub plan: RefCell<Plan>,
     pub upload: Cell<Upload>,
@@ -102,7 +101,7 @@ impl Call {
             redirects: 0,
         };
         Rc::new(Self {
-            origin: caller(),
+            scope: Scope::capture(),
             pool,
             plan: RefCell::new(plan),
             upload: Cell::new(Upload::NotBegun),
@@ -157,7 +156,7 @@ impl Call {
     }
 
     pub fn start_transfer(self: &Rc<Self>, may_reuse: bool) {
-        on_behalf_of(self.origin, || self.send_head(may_reuse));
+        self.scope.enter(|| self.send_head(may_reuse));
     }
 
     fn send_head(self: &Rc<Self>, may_reuse: bool) {
@@ -187,7 +186,7 @@ impl Call {
                     .transpose()?;
                 let reused = if may_reuse { self.pool.take(url, check) } else { None };
                 let socket = reused.unwrap_or_else(|| self.pool.connect(url));
-                socket.0.set_origin(self.origin);
+                self.scope.adopt(socket.0);
                 if let Some((frame, body)) = whole {
                     frame.write_shared_to(socket, body);
                 }
@@ -239,18 +238,19 @@ impl Call {
         if self.upload_is_over() {
             return;
         }
-        if self.listeners.wanted() == Events::default() {
+        if self.listeners.wanted() == Events::default() || !has_loop() {
             return self.upload.set(Upload::Over);
         }
         self.upload.set(Upload::Closing);
         let call = Rc::clone(self);
-        try_queue_microtask(self.origin, move || {
+        let tell = move || {
             call.upload.set(Upload::Over);
             if error.is_none() {
                 call.listeners.emit(Event::Flushed);
             }
             call.listeners.emit(Event::Close(error.as_ref()));
-        });
+        };
+        self.scope.enter(|| queue_microtask(tell));
     }
 
     pub fn upload_is_over(&self) -> bool {

@@ -20,9 +20,15 @@ pub use request::ClientRequest;
 pub use response::ClientResponse;
 
 use crate::Promise;
+use crate::extend::{has_loop, loop_local};
 
-thread_local! {
-    static DEFAULT: Client = Client::new(ClientOptions::default());
+/// The client behind [`fetch`]. Each loop has its own, as its connections belong to that loop.
+struct LoopsClient(Client);
+
+impl Default for LoopsClient {
+    fn default() -> Self {
+        Self(Client::new(ClientOptions::default()))
+    }
 }
 
 /// Gets `url`, and resolves when the response's head has arrived. Any status is a success here.
@@ -51,7 +57,7 @@ pub fn fetch(url: impl AsRef<str>) -> Promise<io::Result<ClientResponse>> {
 /// *(feature `fetch`)*
 #[track_caller]
 pub fn request(method: impl AsRef<str>, url: impl AsRef<str>) -> ClientRequest {
-    DEFAULT.with(Client::clone).request(method, url)
+    Client::shared().request(method, url)
 }
 
 /// Options and a pool of connections, for when those of [`fetch`] do not suit. Clones share both.
@@ -82,7 +88,7 @@ impl Client {
 
     #[cfg(feature = "websocket")]
     pub(crate) fn shared() -> Self {
-        DEFAULT.with(Self::clone)
+        if has_loop() { loop_local::<LoopsClient>().0.clone() } else { LoopsClient::default().0 }
     }
 }
 

@@ -8,9 +8,9 @@ use super::ClientResponse;
 use super::call::{Call, Upload, parse_url};
 use super::pool::Pool;
 use crate::Promise;
+use crate::extend::unreferenced_promise;
 use crate::stream::endpoint::listen;
 use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
-use crate::task::promise::unreferenced_promise;
 
 /// A request that is being written, and that can be piped into. Clones are the same request.
 /// *(feature `fetch`)*
@@ -48,7 +48,7 @@ impl ClientRequest {
                 None
             }
         };
-        Self(Rc::new(Handle { call, response: Cell::new(Some(promise)) }))
+        Self(Rc::new(Handle { call, response: Cell::new(Some(promise.describe_errors())) }))
     }
 
     /// Adds a header field. One that can have only one value, such as `Host`, is replaced.

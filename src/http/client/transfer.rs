@@ -10,9 +10,8 @@ use super::ClientResponse;
 use super::body::Body;
 use super::call::{Call, Upload};
 use super::pool::origin_of;
-use crate::callback_scope;
 use crate::error::explain;
-use crate::event_loop::scope::caller;
+use crate::extend::Scope;
 use crate::http::h1::{BodyDecoder, Framing, HeadReader, Malformed, ResponseHead};
 use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
@@ -177,7 +176,7 @@ impl Transfer {
         match redirect {
             Some(_) => drop(response), // Which discards its body.
             // In a scope, so that whoever awaits the response can ask for the body before it arrives.
-            None => _ = callback_scope(caller(), || call.answer(Ok(response))),
+            None => _ = Scope::capture().call("response", || call.answer(Ok(response))),
         }
         body.adjust_flow();
         Ok(redirect)

@@ -7,7 +7,7 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll};
 
 use bytes::Buf;
 use http_body::Body;
@@ -15,6 +15,7 @@ pub use request_body::RequestBody;
 use tower_service::Service;
 
 use super::{Request, Response, Server, create_async_server};
+use crate::extend::UnreferencedWaker;
 
 type Failure = Box<dyn Error>;
 
@@ -89,9 +90,7 @@ async fn send_body<B: Body<Error: Into<Failure>>>(body: B, res: &Response) -> Re
     while !body.is_end_stream() {
         let next = poll_fn(|context| match body.as_mut().poll_frame(context) {
             // The head should not wait for a stream's first event, nor the stream outlive its client.
-            Poll::Pending if flow.wake_on_change(context.waker()).is_finished() => {
-                Poll::Ready(None)
-            }
+            Poll::Pending if flow.wake_on_change(context).is_finished() => Poll::Ready(None),
             poll => poll,
         });
         let Some(frame) = next.await else { break };
@@ -123,32 +122,38 @@ struct Flow<'a> {
 
 #[derive(Default)]
 struct Signals {
-    waker: Cell<Option<Waker>>,
+    waker: Cell<Option<UnreferencedWaker>>,
     drained: Cell<bool>,
 }
 
+impl Signals {
+    fn wake(&self) {
+        self.waker.take().into_iter().for_each(UnreferencedWaker::wake);
+    }
+}
+
 impl Flow<'_> {
-    fn wake_on_change(&mut self, waker: &Waker) -> &Response {
+    fn wake_on_change(&mut self, context: &Context<'_>) -> &Response {
         let res = self.res;
         let shared = self.shared.get_or_insert_with(|| {
             let shared = Rc::new(Signals::default());
             let (on_drain, on_abort) = (Rc::clone(&shared), Rc::clone(&shared));
             res.on_drain(move |_| {
                 on_drain.drained.set(true);
-                on_drain.waker.take().inspect(Waker::wake_by_ref);
+                on_drain.wake();
             });
-            res.on_abort(move || _ = on_abort.waker.take().inspect(Waker::wake_by_ref));
+            res.on_abort(move || on_abort.wake());
             res.flush_headers();
             shared
         });
-        shared.waker.set(Some(waker.clone()));
+        shared.waker.set(Some(UnreferencedWaker::of(context)));
         res
     }
 
     /// False if the response was aborted instead.
     async fn wait_for_drain(&mut self) -> bool {
         poll_fn(|context| {
-            if self.wake_on_change(context.waker()).is_finished() {
+            if self.wake_on_change(context).is_finished() {
                 Poll::Ready(false)
             } else if self.shared.as_ref().is_some_and(|shared| shared.drained.take()) {
                 Poll::Ready(true)

@@ -43,7 +43,8 @@ impl RequestBody {
         let remaining = req.0.incoming.remaining();
         let shared = req.has_body().then(Arc::default);
         if let Some(shared) = &shared {
-            crate::spawn(feed(req.clone(), Arc::clone(shared)));
+            // It is the connection that keeps the loop alive, and not a body that nobody reads.
+            crate::spawn_cancellable(feed(req.clone(), Arc::clone(shared))).1.unref();
         }
         Self { shared, remaining }
     }

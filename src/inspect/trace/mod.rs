@@ -15,16 +15,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::probe::Event;
+use super::handles::describe_timer;
 use crate::Origin;
-use crate::event_loop::scope::Call;
-use crate::event_loop::table::Key;
+use crate::event_loop::observer::{Call, Detail};
+use crate::event_loop::state::State;
 use crate::event_loop::turn::Phase;
+use crate::event_loop::watcher::Request;
+use crate::table::Key;
+use crate::timer::Kind;
 use file::Track;
-
-thread_local! {
-    static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
-}
 
 /// A callback, as the cause of another.
 #[derive(Clone, Copy)]
@@ -39,7 +38,7 @@ struct Ticket {
     cause: Option<Cause>,
 }
 
-struct Tracer {
+pub(super) struct Tracer {
     track: Track,
     last_id: u64,
     /// Calls without a number of their own, such as ticks, share a key and keep their order.
@@ -52,77 +51,105 @@ struct Tracer {
     sleeping: bool,
 }
 
-/// Starts tracing this thread's new loop, if the environment asks for it.
-pub fn start() -> io::Result<bool> {
-    let Some(track) = Track::open()? else { return Ok(false) };
-    TRACER.set(Some(Tracer {
-        track,
-        last_id: 0,
-        tickets: HashMap::new(),
-        watchers: HashMap::new(),
-        running: Vec::new(),
-        unwritten_phase: None,
-        sleeping: false,
-    }));
-    Ok(true)
-}
-
-pub fn record(event: Event<'_>) {
-    // Asked first, since it is the user's code.
-    let kind = if let Event::Opened(_, object) = event { object.kind() } else { "" };
-    let _ = TRACER.try_with(|current| {
-        let mut current = current.borrow_mut();
-        current.take_if(|tracer| tracer.track.is_over() || matches!(event, Event::LoopEnded));
-        current.as_mut().map(|tracer| tracer.record(event, kind))
-    });
+pub(super) fn record(tracer: &RefCell<Tracer>, detail: Detail) {
+    let Some(state) = State::try_current().filter(|_| !tracer.borrow().track.is_over()) else {
+        return;
+    };
+    if let Detail::WatcherOpened(key) = detail {
+        // Its kind comes from the user's code, so nothing may be borrowed while it is asked for.
+        let object = state.work.watchers.borrow().table.get(key).map(|it| it.object.clone());
+        let name = format!("{} #{}", object.map_or("watcher", |object| object.kind()), key.index);
+        let maker = tracer.borrow().running();
+        tracer.borrow_mut().watchers.insert(key, (name, maker));
+    } else {
+        tracer.borrow_mut().record(&state, detail);
+    }
 }
 
 impl Tracer {
-    fn record(&mut self, event: Event<'_>, kind: &str) {
-        match event {
-            Event::TurnBegan(number) => self.track.begin("turn", &format!("turn {number}"), None),
-            Event::TurnEnded => self.track.end(),
-            Event::PhaseBegan(phase) => self.unwritten_phase = Some(phase),
-            Event::PhaseEnded if self.unwritten_phase.take().is_none() => self.track.end(),
-            Event::SleepBegan(limit) => {
+    /// `None` unless the environment asks for a trace.
+    pub fn from_environment() -> io::Result<Option<Self>> {
+        Ok(Track::open()?.map(|track| Self {
+            track,
+            last_id: 0,
+            tickets: HashMap::new(),
+            watchers: HashMap::new(),
+            running: Vec::new(),
+            unwritten_phase: None,
+            sleeping: false,
+        }))
+    }
+
+    fn record(&mut self, state: &State, detail: Detail) {
+        match detail {
+            Detail::TurnBegan(number) => self.track.begin("turn", &format!("turn {number}"), None),
+            Detail::TurnEnded => self.track.end(),
+            Detail::PhaseBegan(phase) => self.unwritten_phase = Some(phase),
+            Detail::PhaseEnded if self.unwritten_phase.take().is_none() => self.track.end(),
+            Detail::SleepBegan(limit) => {
                 self.write_phase();
                 self.sleeping = true;
                 self.track.begin("sleep", "sleep", Some(json!({ "limit_ms": limit.map(millis) })));
                 self.track.flush(); // A server that is asleep is about to meet Ctrl-C.
             }
-            Event::PollReturned if std::mem::take(&mut self.sleeping) => self.track.end(),
-            Event::Opened(key, _) => {
-                let name = format!("{kind} #{}", key.slot());
-                self.watchers.insert(key, (name, self.running()));
-            }
-            Event::Queued(call, origin) => {
-                let ticket = self.ticket(call);
-                self.queue(call, ticket, json!({ "at": line(origin) }));
-            }
-            Event::TimerSet(key, origin, kind, wait) => {
-                let ticket = Ticket { name: kind.into(), ..self.ticket(Call::Timer(key)) };
-                let details = json!({ "at": line(origin), "wait_ms": millis(wait) });
-                self.queue(Call::Timer(key), ticket, details);
-            }
-            Event::Cancelled(call) => {
-                if let Some(Ticket { id, name, .. }) = self.take_ticket(call) {
-                    self.track.instant("cancelled", &name, json!({ "id": id }));
-                }
-            }
-            // Freeing a watcher or a listener is a callback only so that a panic in a `Drop` is contained.
-            Event::CallBegan(Call::Drop, origin) => {
-                self.running.push((Call::Drop, Cause { id: 0, origin }));
-            }
-            Event::CallBegan(call, origin) => self.begin_call(call, origin),
-            Event::CallEnded => match self.running.pop() {
-                Some((Call::Drop, _)) => {}
-                Some((Call::Close(key), _)) => {
-                    self.watchers.remove(&key);
+            Detail::Polled => {
+                if std::mem::take(&mut self.sleeping) {
                     self.track.end();
                 }
-                _ => self.track.end(),
-            },
+                for event in &*state.events.borrow() {
+                    let key = state.work.watchers.borrow().table.key_at(event.token().0);
+                    key.map(|key| self.look_up_and_queue(state, Call::Ready(key)));
+                }
+            }
+            Detail::WatcherRemoved(key) => _ = self.watchers.remove(&key),
+            Detail::Queued(call) => _ = self.look_up_and_queue(state, call),
+            Detail::QueuedFrom(call, origin) => self.queue_from(call, origin),
+            Detail::Cancelled(call) => self.cancel(call),
+            // Freeing a watcher or a listener is a callback only so that a panic in a `Drop` is contained.
+            Detail::CallBegan(Call::Drop, origin) => {
+                self.running.push((Call::Drop, Cause { id: 0, origin }));
+            }
+            Detail::CallBegan(call, origin) => self.begin_call(call, origin),
+            Detail::CallEnded if !matches!(self.running.pop(), Some((Call::Drop, _))) => {
+                self.track.end();
+            }
             _ => {}
+        }
+    }
+
+    /// Finds in the loop's state where `call` came from. `None` if it is not waiting after all.
+    fn look_up_and_queue(&mut self, state: &State, call: Call) -> Option<()> {
+        match call {
+            Call::Timer(key) => {
+                let mut timers = state.work.timers.borrow_mut();
+                let (deadline, entry) =
+                    timers.wheel.get_mut(key).filter(|it| it.1.kind != Kind::Fired)?;
+                let (kind, origin, wait) = describe_timer(entry, deadline, &state.clock);
+                self.cancel(call); // A timer that is refreshed gives up its old deadline.
+                let ticket = Ticket { name: kind.into(), ..self.ticket(call) };
+                self.queue(call, ticket, json!({ "at": line(origin), "wait_ms": millis(wait) }));
+            }
+            // A hook runs in every turn, so the page shows no queue for it.
+            Call::Requested(Request::Prepare | Request::Check, _) => {}
+            Call::Ready(key) | Call::Requested(_, key) => {
+                self.queue_from(call, state.work.watchers.borrow().table.get(key)?.origin);
+            }
+            Call::Job => {
+                state.work.jobs.borrow().iter().for_each(|(_, it)| self.queue_from(call, it))
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn queue_from(&mut self, call: Call, origin: Origin) {
+        let ticket = self.ticket(call);
+        self.queue(call, ticket, json!({ "at": line(origin) }));
+    }
+
+    fn cancel(&mut self, call: Call) {
+        if let Some(Ticket { id, name, .. }) = self.take_ticket(call) {
+            self.track.instant("cancelled", &name, json!({ "id": id }));
         }
     }
 
@@ -167,9 +194,9 @@ impl Tracer {
     }
 
     fn take_ticket(&mut self, call: Call) -> Option<Ticket> {
-        let line = self.tickets.get_mut(&call)?;
-        let ticket = line.pop_front();
-        if line.is_empty() {
+        let waiting = self.tickets.get_mut(&call)?;
+        let ticket = waiting.pop_front();
+        if waiting.is_empty() {
             self.tickets.remove(&call);
         }
         ticket
@@ -186,10 +213,10 @@ fn describe(call: Call) -> (&'static str, &'static str, Option<Key>) {
         Call::Immediate(_) => ("immediate", "check", None),
         Call::Job => ("job from a thread", "poll", None),
         Call::Ready(key) => ("ready", "poll", Some(key)),
-        Call::RunAgain(key) => ("run again", "pending", Some(key)),
-        Call::EndOfPhase(key) => ("end of phase", "end of phase", Some(key)),
-        Call::Close(key) => ("close", "close", Some(key)),
-        Call::Hook(key) => ("call", "", Some(key)),
+        Call::Requested(Request::RunAgain, key) => ("run again", "pending", Some(key)),
+        Call::Requested(Request::EndOfPhase, key) => ("end of phase", "end of phase", Some(key)),
+        Call::Requested(Request::Close, key) => ("close", "close", Some(key)),
+        Call::Requested(Request::Prepare | Request::Check, key) => ("call", "", Some(key)),
         Call::Listener(name) => (name, "", None),
         Call::Drop => ("drop", "", None),
     }

@@ -143,7 +143,8 @@ fn timeouts_name_the_step_and_the_host() {
     for (response, limit) in
         [(impatient.fetch("http://stuck.test/"), 2), (http::fetch("http://stuck.test/"), 10)]
     {
-        let error = event_loop.block_on(response).unwrap().unwrap_err();
+        event_loop.pass(secs(limit));
+        let error = event_loop.wait(response).unwrap_err();
         assert_eq!(
             (error.kind(), error.to_string()),
             (

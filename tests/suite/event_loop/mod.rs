@@ -1,4 +1,7 @@
+mod abandonment;
+mod channels;
 mod combinators;
+mod context;
 #[cfg(unix)]
 mod embedding;
 mod emitter;
@@ -6,6 +9,8 @@ mod lifetime;
 mod model;
 mod order;
 mod panics;
+mod reports;
 mod tasks;
+mod timeouts;
 mod timers;
 mod watchers;

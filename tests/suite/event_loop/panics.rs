@@ -90,3 +90,22 @@ fn a_protocol_can_open_scopes_of_its_own() {
     assert_eq!(record.all(), ["tick", "between"]);
     assert!(event_loop.run().unwrap_err().to_string().starts_with("1 panic"));
 }
+
+#[test]
+fn a_payload_that_panics_when_it_is_dropped_is_contained_too() {
+    struct Bomb;
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            std::panic::panic_any(Bomb);
+        }
+    }
+
+    let (event_loop, record) = (TestLoop::with(OnPanic::Contain), Record::default());
+    set_immediate(|| std::panic::panic_any(Bomb));
+    spawn(async { std::panic::panic_any(Bomb) });
+    set_timeout(ms(1), record.note("still running"));
+    assert!(event_loop.wait(tidewheel::spawn_blocking(|| std::panic::panic_any(Bomb))).is_err());
+    assert!(event_loop.run().unwrap_err().to_string().starts_with("2 panics"));
+    assert_eq!(record.len(), 1);
+}

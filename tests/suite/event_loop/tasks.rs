@@ -173,3 +173,23 @@ fn a_new_loop_has_a_new_budget() {
         assert_eq!(record.len(), 3000);
     }
 }
+
+#[test]
+fn a_background_task_sleeps_on_time_but_the_loop_does_not_wait_for_it() {
+    let (event_loop, record, start) = (TestLoop::new(), Record::default(), now());
+    let woke = record.note("woke");
+    let (_, task) = tidewheel::spawn_cancellable(async move {
+        for _ in 0..5 {
+            sleep(secs(10)).await;
+            woke();
+        }
+    });
+    event_loop.settle();
+    task.unref();
+    set_timeout(secs(25), || {});
+    event_loop.run().unwrap();
+    assert_eq!((record.len(), now() - start), (2, secs(25)));
+    task.reref();
+    event_loop.run().unwrap();
+    assert_eq!((record.len(), now() - start), (5, secs(50)));
+}

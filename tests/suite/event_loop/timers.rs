@@ -4,7 +4,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use proptest::prelude::*;
 use tidewheel::{
-    Timer, now, set_immediate, set_interval, set_timeout, set_timeout_at, set_timeout_at_date,
+    Timer, now, set_immediate, set_interval, set_rearmable_timeout, set_timeout, set_timeout_at,
+    set_timeout_at_date,
 };
 
 use crate::support::{Record, Slot, TestLoop, ms, secs, seeded};
@@ -210,8 +211,12 @@ fn a_past_instant_goes_before_the_timer_that_the_virtual_clock_jumped_to() {
     let (event_loop, record) = (TestLoop::new(), Record::default());
     let start = now();
     set_timeout(ms(10), record.note("10"));
-    event_loop.turn(None).unwrap();
-    set_timeout_at(start + ms(5), record.note("5"));
+    let mut past = Some(record.note("5"));
+    tidewheel::on_check(move |hook| {
+        assert_eq!(now() - start, ms(10));
+        set_timeout_at(start + ms(5), past.take().unwrap());
+        hook.cancel();
+    });
     event_loop.run().unwrap();
     assert_eq!(record.all(), ["5", "10"]);
 }
@@ -235,4 +240,47 @@ fn the_virtual_clock_does_not_chase_a_date_beyond_its_reach() {
     set_timeout_at_date(SystemTime::UNIX_EPOCH + nearly_never, || unreachable!());
     assert!(event_loop.turn(Some(ms(1))).unwrap());
     assert_eq!(now(), start);
+}
+
+#[test]
+fn a_rearmable_timeout_debounces_each_burst_and_holds_the_loop_only_while_it_counts() {
+    let (event_loop, record, start) = (TestLoop::new(), Record::default(), now());
+    let seen = record.clone();
+    let timer = set_rearmable_timeout(ms(10), move |_| seen.push((now() - start).as_millis()));
+    for burst in [0, 100, 200] {
+        for offset in [0, 4, 8] {
+            set_timeout(ms(burst + offset), move || timer.refresh());
+        }
+    }
+    event_loop.run().unwrap();
+    assert_eq!(record.all(), ["18", "118", "218"]);
+
+    timer.unref().refresh();
+    assert!(!event_loop.step());
+    timer.reref();
+    event_loop.run().unwrap();
+    timer.cancel();
+    timer.refresh();
+    assert!(record.len() == 4 && !event_loop.step() && tidewheel::inspect::handles().is_empty());
+}
+
+#[test]
+fn a_rearmable_timeout_can_rearm_itself_and_runs_once_a_turn_if_its_delay_is_zero() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let fired = record.note("fired");
+    set_rearmable_timeout(Duration::ZERO, move |timer| (fired(), timer.refresh()).0);
+    for turns in 1..=3 {
+        assert!(event_loop.step() && record.len() == turns);
+    }
+}
+
+#[test]
+fn one_turn_runs_the_timer_that_it_slept_for() {
+    for builder in
+        [tidewheel::EventLoop::builder(), tidewheel::EventLoop::builder().virtual_clock()]
+    {
+        let (event_loop, record) = (builder.build().unwrap(), Record::default());
+        set_timeout(ms(5), record.note("fired"));
+        assert!(!event_loop.turn(None).unwrap() && record.has("fired"));
+    }
 }

@@ -1,12 +1,42 @@
-//! The simplest use of a watcher: one mio source and one closure.
+//! What the kernel says about a source, and the simplest use of a watcher: one source, one closure.
 
 use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-use mio::event::Source;
+use mio::event::{Event, Source};
 
-use super::watcher::{Readiness, Watch, Watcher};
+use crate::{Watch, Watcher};
+
+/// What the kernel said about a source. These are hints: only the call itself tells the truth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Readiness {
+    /// A read is worth trying: it may give bytes, the end of the stream or an error.
+    pub readable: bool,
+    /// A write is worth trying.
+    pub writable: bool,
+    /// The peer has finished sending. Bytes may still be waiting.
+    pub read_closed: bool,
+    /// An error is waiting on the source.
+    pub error: bool,
+    /// Urgent data has arrived.
+    pub priority: bool,
+}
+
+impl From<&Event> for Readiness {
+    fn from(event: &Event) -> Self {
+        let (read_closed, error) = (event.is_read_closed(), event.is_error());
+        Self {
+            // A pipe whose writer has gone is reported as closed, but not as readable.
+            readable: event.is_readable() || read_closed || error,
+            writable: event.is_writable() || event.is_write_closed() || error,
+            read_closed,
+            error,
+            priority: event.is_priority(),
+        }
+    }
+}
 
 /// Calls `callback` whenever `source` may be ready, until the watcher is closed.
 ///

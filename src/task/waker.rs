@@ -1,0 +1,188 @@
+//! Who could wake a task.
+//!
+//! A future that has to wait leaves a *waker* with whatever it waits for. So by keeping track of its
+//! wakers, a task knows what it depends on. There are two kinds:
+//!
+//! - Std's [`Waker`], which any library may clone and send to any thread. While a clone exists, the
+//!   task keeps the loop alive, since the loop cannot see what its holder is going to do.
+//! - [`UnreferencedWaker`], which this crate's promises keep in its place. The timer or socket behind
+//!   the promise already says whether the loop should wait.
+//!
+//! Both tell the task when they are dropped. When none is left, the task can never run again.
+
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::spawn::Task;
+use crate::event_loop::inbox::Inbox;
+use crate::event_loop::state::State;
+use crate::on_drop::OnDrop;
+use crate::table::Key;
+use crate::{Origin, Timer, Watcher};
+
+thread_local! {
+    /// The task that is being polled, and the address by which its `Waker` is recognised.
+    static POLLING: Cell<Option<(Watcher, *const ())>> = const { Cell::new(None) };
+}
+
+pub(super) enum Holder {
+    Outside,
+    ThisCrate,
+    Nobody,
+}
+
+/// One task's wakers.
+pub(super) struct Wakers {
+    task: Watcher,
+    origin: Origin,
+    /// The `Waker` of the last poll, if it was cloned. Only the clones keep it in existence.
+    cloned: RefCell<Weak<TaskWaker>>,
+    /// The same if it was not cloned, in which case it can serve again.
+    spare: Cell<Option<Arc<TaskWaker>>>,
+    /// How many [`UnreferencedWaker`]s there are.
+    unreferenced: Cell<usize>,
+    /// The timers of the sleeps that hold some of those.
+    pub timers: RefCell<Vec<Timer>>,
+}
+
+impl Wakers {
+    pub fn new(task: Watcher, origin: Origin) -> Self {
+        let (cloned, spare, unreferenced, timers) = Default::default();
+        Self { task, origin, cloned, spare, unreferenced, timers }
+    }
+
+    pub fn holder(&self) -> Holder {
+        match (self.cloned.borrow().strong_count(), self.unreferenced.get()) {
+            (0, 0) => Holder::Nobody,
+            (0, _) => Holder::ThisCrate,
+            _ => Holder::Outside,
+        }
+    }
+
+    pub fn poll<F: Future + ?Sized>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
+        let existing = self.spare.take().or_else(|| self.cloned.take().upgrade());
+        let shared = existing.unwrap_or_else(|| {
+            let (inbox, is_posted) = (Arc::clone(&State::current().inbox), AtomicBool::new(false));
+            Arc::new(TaskWaker { task: self.task.0, origin: self.origin, inbox, is_posted })
+        });
+        let poll = {
+            let waker = Waker::from(Arc::clone(&shared));
+            let outer = POLLING.replace(Some((self.task, waker.data())));
+            let _even_after_a_panic = OnDrop(|| POLLING.set(outer));
+            future.poll(&mut Context::from_waker(&waker))
+        };
+        match Arc::strong_count(&shared) {
+            1 => self.spare.set(Some(shared)),
+            _ => drop(self.cloned.replace(Arc::downgrade(&shared))),
+        }
+        poll
+    }
+}
+
+/// What is behind a task's `Waker`. It may be on any thread, so it holds only the task's key and the
+/// way back to its loop.
+struct TaskWaker {
+    task: Key,
+    origin: Origin,
+    inbox: Arc<Inbox>,
+    /// A wake-up is on its way through the inbox, so another would add nothing.
+    is_posted: AtomicBool,
+}
+
+impl TaskWaker {
+    fn is_on_its_loop(&self) -> bool {
+        State::try_current().is_some_and(|state| Arc::ptr_eq(&state.inbox, &self.inbox))
+    }
+}
+
+fn find_task(key: Key) -> Option<std::rc::Rc<Task>> {
+    Watcher(key, PhantomData).get()
+}
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.is_on_its_loop() {
+            find_task(self.task).into_iter().for_each(Task::wake);
+        } else if !self.is_posted.swap(true, Ordering::AcqRel) {
+            // The job holds a clone, so the task counts as having a waker until the job has run.
+            let waker = Arc::clone(self);
+            // If this fails, the loop has gone, and so has the task.
+            let _ = self.inbox.post(self.origin, move || {
+                // A swap, so that the poll sees what each of the merged wake-ups had done.
+                waker.is_posted.swap(false, Ordering::AcqRel);
+                waker.wake();
+            });
+        }
+    }
+}
+
+/// The last clone of the `Waker` has gone.
+impl Drop for TaskWaker {
+    fn drop(&mut self) {
+        let key = self.task;
+        let review = move || _ = find_task(key).inspect(|task| task.review());
+        if self.is_on_its_loop() { review() } else { _ = self.inbox.post(self.origin, review) }
+    }
+}
+
+/// A waker that does not keep the loop alive. Keep this in place of `context.waker().clone()` in a
+/// future that waits for one of the loop's own handles, so that the handle's `unref` has its effect.
+#[derive(Debug)]
+pub struct UnreferencedWaker(Target);
+
+#[derive(Debug)]
+enum Target {
+    Task(Watcher, Option<Timer>),
+    /// Something between the task and this future, such as `FuturesUnordered`, has its own wakers.
+    Other(Waker),
+}
+
+impl UnreferencedWaker {
+    /// A waker for the future that is being polled with `context`.
+    pub fn of(context: &Context<'_>) -> Self {
+        Self::for_timer(context, None)
+    }
+
+    pub(super) fn for_timer(context: &Context<'_>, timer: Option<Timer>) -> Self {
+        let polling = POLLING.get().filter(|(_, address)| *address == context.waker().data());
+        match polling.and_then(|(task, _)| task.get::<Task>()) {
+            Some(task) => {
+                task.wakers.unreferenced.update(|count| count + 1);
+                task.wakers.timers.borrow_mut().extend(timer);
+                Self(Target::Task(task.watcher, timer))
+            }
+            None => Self(Target::Other(context.waker().clone())),
+        }
+    }
+
+    /// Asks for the future to be polled again.
+    pub fn wake(self) {
+        match &self.0 {
+            Target::Task(task, _) => task.get().into_iter().for_each(Task::wake),
+            Target::Other(waker) => waker.wake_by_ref(),
+        }
+    }
+}
+
+impl Drop for UnreferencedWaker {
+    fn drop(&mut self) {
+        if let Target::Task(task, timer) = self.0
+            && let Some(task) = task.get::<Task>()
+        {
+            task.wakers.unreferenced.update(|count| count - 1);
+            if let Some(timer) = timer {
+                task.wakers.timers.borrow_mut().retain(|other| *other != timer);
+                timer.reref();
+            }
+            task.review();
+        }
+    }
+}
