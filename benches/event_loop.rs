@@ -57,3 +57,19 @@ fn microtasks(bencher: Bencher) {
 fn tasks(bencher: Bencher) {
     queue_and_run(bencher, |n| _ = spawn(async move { work(n)() }));
 }
+
+/// One task that awaits a thousand promises, each resolved by a microtask.
+#[divan::bench]
+fn awaits(bencher: Bencher) {
+    let event_loop = EventLoop::new().unwrap();
+    bencher.counter(ItemsCount::new(BATCH)).bench_local(|| {
+        spawn(async {
+            for n in 0..BATCH {
+                let (promise, resolver) = tidewheel::promise();
+                queue_microtask(move || resolver.resolve(n));
+                black_box(promise.await);
+            }
+        });
+        event_loop.run().unwrap();
+    });
+}

@@ -20,11 +20,12 @@
 //! # The rules
 //!
 //! - **The loop owns everything.** Dropping a handle does nothing, and a stale one is harmless.
-//! - **No listener runs inside a call that you made**, so any call is legal from any callback.
+//! - **No callback runs inside a call that you made**, unless that call drives or [`extend`]s the
+//!   loop. So any call is legal from any callback.
 //! - **A one-shot operation returns a [`Promise`]**: give it a callback, or `await` it.
-//! - **A panic in a callback** closes that callback's subject, and the loop goes on.
+//! - **A panic in a callback** closes its socket, interval or task, and the loop goes on.
 //! - **Nothing fails in silence.** An error that nobody observes is logged, with your line.
-//! - Creating something on a thread that has no loop panics. Methods and drops never do.
+//! - Creating something on a thread that has no loop panics. Using or dropping a handle never does.
 //!
 //! # Features
 //!

@@ -21,7 +21,7 @@ pub(crate) fn next_serial() -> u64 {
 pub(crate) struct Key {
     pub index: u32,
     /// The low bits of the serial number. It is never zero, so an `Option<Key>` takes no more room.
-    generation: NonZeroU32,
+    pub generation: NonZeroU32,
 }
 
 impl Key {

@@ -112,11 +112,12 @@ impl EventLoop {
             !self.state.is_running.replace(true),
             "the event loop is already running: instead of driving it from a callback, return, and continue in a later one"
         );
+        self.state.is_done.set(false);
         self.state.observer.on_event(Event::Entered);
         OnDrop(|| {
             self.state.observer.on_event(Event::Left);
             self.state.is_running.set(false);
-            // The caller may be another loop, which now sleeps until this one's poll is ready.
+            // The caller may be an outer loop that now waits on our poll, so a job must make it ready.
             let _ = self.state.inbox.wake_on_next_job();
         })
     }

@@ -74,7 +74,7 @@ impl State {
     #[inline]
     pub fn report(&self, detail: Detail) {
         if self.observer_wants_details.get() {
-            self.observer.on_detail(&{ detail });
+            self.observer.on_detail(&{ detail }); // The copy keeps all work inside this branch.
         }
     }
 }

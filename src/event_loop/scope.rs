@@ -18,7 +18,7 @@ use crate::on_drop::OnDrop;
 use crate::speed::{Callback, Queue};
 
 thread_local! {
-    /// The origin of the callback that is running.
+    /// The running callback's *origin*, which is the source location that registered it.
     pub(crate) static RUNNING: Cell<Option<Origin>> = const { Cell::new(None) };
 }
 
@@ -43,7 +43,7 @@ pub(crate) fn caller() -> Origin {
     if location.file().starts_with(LIBRARY) { RUNNING.get().unwrap_or(location) } else { location }
 }
 
-/// Stores `closure` with its caller's location, and with the context values that it should see.
+/// Stores `closure` with its origin, and with the current `ContextKey` values, if there are any.
 #[inline]
 #[track_caller]
 pub(crate) fn capture(closure: impl FnOnce() + 'static) -> Callback {

@@ -1,8 +1,8 @@
 //! Everything that a loop owns, as one value, and the thread-local through which it is found.
 //!
-//! One rule makes every call legal from every callback: **no `RefCell` in here is borrowed while
-//! user code runs**, and dropping a user's value is user code too. So the loop takes a callback out
-//! of its queue first, and only then calls it or drops it.
+//! One rule makes every call legal from every callback: **no `RefCell` that user code can reach is
+//! borrowed while user code runs**, and dropping a user's value is user code too. So the loop takes a
+//! callback out of its queue first, and only then calls it or drops it.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};

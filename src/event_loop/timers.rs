@@ -82,8 +82,8 @@ pub(crate) fn add(kind: Kind, time: Nanos, callback: Callback) -> Timer {
     Timer(key, PhantomData)
 }
 
-/// A handle to a timer, which keeps the loop alive. Dropping the handle does nothing, and once
-/// the timer is over, so do its methods.
+/// A handle to a timer, which keeps the loop alive. Dropping the handle does nothing, and
+/// neither does using it once the timer is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Timer(pub(crate) Key, pub(crate) NotSend);
 
@@ -132,7 +132,7 @@ pub(crate) fn run_due(state: &State) {
         let origin = callback.origin();
         if state.run(Call::Timer(key), origin, || callback.call()) {
             timers.borrow_mut().finish(&state.clock, key, deadline);
-            state.report(Detail::Queued(Call::Timer(key)));
+            state.report(Detail::Queued(Call::Timer(key))); // It may have a next deadline now.
         } else {
             // An interval that has panicked is stopped. Dropping its callback is user code too.
             state.run(Call::Drop, origin, || Timer(key, PhantomData).cancel());

@@ -17,7 +17,7 @@ pub(crate) enum Phase {
     /// Code outside any turn, such as the main script.
     Script,
     Timers,
-    /// Watchers that had work left over, and asked to run again.
+    /// For *watchers*, such as sockets and tasks, that had work left over and asked to run again.
     Pending,
     Prepare,
     /// Waiting for I/O. This is the only place where the thread sleeps.
@@ -26,7 +26,7 @@ pub(crate) enum Phase {
     Close,
 }
 
-/// Returns whether the poll slept, which it does for no longer than `max_wait`.
+/// Returns whether the poll was free to sleep, which it does for no longer than `max_wait`.
 pub(crate) fn turn(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
     state.turns.update(|turns| turns + 1);
     state.report(Detail::TurnBegan(state.turns.get()));
@@ -36,7 +36,7 @@ pub(crate) fn turn(state: &State, max_wait: Option<Duration>) -> io::Result<bool
     phase(state, Phase::Prepare, |state| run_requested(state, Request::Prepare));
     let slept = phase(state, Phase::Poll, |state| poll(state, max_wait))?;
     phase(state, Phase::Check, immediate::run_queued);
-    phase(state, Phase::Check, |state| run_requested(state, Request::Check));
+    phase(state, Phase::Check, |state| run_requested(state, Request::Check)); // `on_check` hooks
     phase(state, Phase::Close, |state| run_requested(state, Request::Close));
 
     state.report(Detail::TurnEnded);
@@ -54,7 +54,7 @@ pub(crate) fn phase<R>(state: &State, phase: Phase, run: impl FnOnce(&State) -> 
     result
 }
 
-/// Whether anything can still happen that the program is waiting for.
+/// Whether there is work to do, or a handle that is *referenced*: open, and not unref'd.
 pub(crate) fn is_alive(state: &State) -> bool {
     state.work.watchers.borrow().keeping_alive > 0
         || state.work.timers.borrow().keeping_alive > 0
@@ -100,12 +100,12 @@ fn poll(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
     Ok(slept)
 }
 
-fn sleep(state: &State, mut timer: Option<Duration>, max_wait: Option<Duration>) -> io::Result<()> {
-    state.report(Detail::SleepBegan(timer.into_iter().chain(max_wait).min()));
-    if state.clock.is_virtual() && timer.is_some() {
+fn sleep(state: &State, mut wait: Option<Duration>, max_wait: Option<Duration>) -> io::Result<()> {
+    state.report(Detail::SleepBegan(wait.into_iter().chain(max_wait).min()));
+    if state.clock.is_virtual() && wait.is_some() {
         // A virtual clock jumps over the sleep, as soon as nothing holds it and the sockets are quiet.
-        timer = Some(state.clock.held_for());
-        if timer == Some(Duration::ZERO) {
+        wait = Some(state.clock.held_for());
+        if wait == Some(Duration::ZERO) {
             if !is_anything_ready(state) {
                 state.work.timers.borrow_mut().jump(&state.clock, max_wait);
             }
@@ -117,7 +117,7 @@ fn sleep(state: &State, mut timer: Option<Duration>, max_wait: Option<Duration>)
         return Ok(());
     }
     state.inbox.wake_on_next_job()?;
-    wait_for_events(state, timer.into_iter().chain(max_wait).min())
+    wait_for_events(state, wait.into_iter().chain(max_wait).min())
 }
 
 /// Looks without waiting. If polling fails here, it fails again in the next turn, which reports it.

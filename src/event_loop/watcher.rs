@@ -1,9 +1,9 @@
 //! Watchers: how sockets, and all else that is not built into the loop, plug into it.
 //!
 //! A watcher is an object that the loop owns, and calls at the four moments that [`Watch`] lists.
-//! Its index in the table is its mio token, which the kernel hands back with each event. The index
-//! is freed only in the close phase, after all of the poll's events have been handed out, so an
-//! event can never reach a later watcher with the same index.
+//! Its index in the table is its mio token, which the kernel hands back with each event. Such an
+//! index is freed only in the close phase, after all of the poll's events have been handed out, so
+//! an event can never reach a later watcher with the same index.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -84,7 +84,7 @@ pub(crate) enum Request {
     RunAgain,
     EndOfPhase,
     Close,
-    /// These two are for `on_prepare` and `on_check`. They do not keep the loop from sleeping.
+    /// These last two serve `hooks.rs`, through `on_run_again`. They do not keep the loop awake.
     Prepare,
     Check,
 }
@@ -192,7 +192,7 @@ impl Watcher {
         }
     }
 
-    /// Calls one of the object's methods in a callback scope. Once it is closing, only the last.
+    /// Calls one of the object's methods in a callback scope. A closing one gets only `on_close`.
     #[inline]
     fn call(self, state: &State, call: Call, method: impl FnOnce(&dyn Watch)) {
         let found = state.work.watchers.borrow().table.get(self.0).and_then(|entry| {

@@ -2,8 +2,8 @@
 //!
 //! | Read this | As |
 //! |---|---|
-//! | [`Callback`] | `Box<dyn FnOnce()>`, with the source location that registered it |
-//! | [`Queue`], [`SendQueue`] | `VecDeque<Box<dyn FnOnce()>>`, and the same with `Send` |
+//! | [`Callback`] | `Box<dyn FnOnce()>`, with the source location that registered it. A `repeating` one can be cloned |
+//! | [`Queue`], [`SendQueue`] | `VecDeque<Box<dyn FnOnce()>>`, and the same with `Send`. Each closure gets a rising number |
 //! | [`ShrinkingSlab`] | `slab::Slab` |
 //! | [`spin::until`] | `false` |
 //!

@@ -24,7 +24,7 @@ impl EventLoop {
     #[track_caller]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> io::Result<T> {
         let (task, mut future) = (Task::new(None), pin!(future));
-        let _at_the_end = OnDrop(|| _ = task.watcher.remove());
+        let _at_the_end = OnDrop(|| _ = task.watcher().remove());
         let mut status = Status::Alive;
         let reason = loop {
             if let Poll::Ready(value) = self.enter(|| task.poll(future.as_mut())) {

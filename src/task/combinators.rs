@@ -6,8 +6,9 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::outcome::Abandoned;
+use super::outcome::{Abandoned, describe_if_error, describe_nested};
 use super::promise::{Promise, Resolver, unreferenced_promise};
+use crate::extend::Scope;
 
 impl<T: 'static> Promise<T> {
     /// Resolves to the value, or to the reason why there will never be one.
@@ -23,6 +24,7 @@ impl<T: 'static> Promise<T> {
     #[track_caller]
     pub fn settled(self) -> Promise<Result<T, Abandoned>> {
         self.derive(|outcome, resolver| resolver.resolve(outcome))
+            .describe_errors_with(describe_nested)
     }
 
     /// Resolves to what `convert` makes of the value.
@@ -51,14 +53,18 @@ impl<T: 'static> Promise<T> {
         if parts.is_empty() {
             return Promise::resolved(Vec::new());
         }
-        let mut values: Vec<Option<T>> = parts.iter().map(|_| None).collect();
-        Self::gather(parts, move |position, outcome, is_last| match outcome {
-            Ok(value) => {
-                values[position] = Some(value);
-                is_last.then(|| Ok(values.drain(..).flatten().collect()))
-            }
-            Err(cause) => Some(Err(cause)),
-        })
+        // Until the last arrives, each value waits in a promise, which reports it if it is a lost error.
+        let (scope, mut values) = (Scope::capture(), Vec::from_iter(parts.iter().map(|_| None)));
+        let describers: Vec<_> = parts.iter().map(Self::describer).collect();
+        let all = Self::gather(parts, move |position, outcome, is_last| {
+            let value = match outcome {
+                Ok(value) => scope.enter(|| Self::resolved(value)),
+                Err(cause) => return Some(Err(cause)),
+            };
+            values[position] = Some(value.describe_errors_with(describers[position]));
+            is_last.then(|| values.drain(..).flatten().flat_map(Self::into_outcome).collect())
+        });
+        all.describe_errors_with(|values| values.iter().find_map(describe_if_error))
     }
 
     /// Resolves to the first value, and gives up on the other promises, which cancels those that
@@ -76,7 +82,8 @@ impl<T: 'static> Promise<T> {
         mut self,
         settle: impl FnOnce(Result<T, Abandoned>, Resolver<U>) + 'static,
     ) -> Promise<U> {
-        let (promise, resolver) = unreferenced_promise();
+        let (mut promise, resolver) = unreferenced_promise();
+        promise.timer = self.timer;
         self.observe(move |outcome| settle(outcome, resolver));
         promise.made_of(self)
     }

@@ -6,6 +6,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem::discriminant;
 use std::{fmt, io};
 
+use crate::Origin;
+use crate::error::report;
+
 /// Why a promise will never have a value. [`Promise::settled`](crate::Promise::settled) gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Abandoned {
@@ -40,6 +43,17 @@ impl From<Abandoned> for io::Error {
     fn from(cause: Abandoned) -> Self {
         Self::other(cause)
     }
+}
+
+pub(super) fn report_unobserved(origin: Origin, error: Option<String>) {
+    if let Some(error) = error {
+        report!("the operation started at {origin} failed, and nothing observed it: {error}");
+    }
+}
+
+/// [`describe_if_error`] for a `Result`, whose `Ok` may hold another.
+pub(crate) fn describe_nested<T: Any, E: fmt::Display>(result: &Result<T, E>) -> Option<String> {
+    result.as_ref().map_or_else(|error| Some(error.to_string()), describe_if_error)
 }
 
 /// Says what is wrong with a value that nobody took, if it is an `Err`.

@@ -16,7 +16,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::outcome::{Abandoned, describe_if_error};
+use super::outcome::{Abandoned, describe_if_error, report_unobserved};
 use super::release::{Cancel, Cleanup};
 use super::waker::UnreferencedWaker;
 use crate::error::report;
@@ -46,7 +46,7 @@ pub fn promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
 #[track_caller]
 pub fn unreferenced_promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
     let shared = Rc::new(Shared {
-        stage: RefCell::new(Stage::Pending(Observer::None)),
+        stage: RefCell::new(Stage::Pending(Waiter::None)),
         cleanup: RefCell::default(),
         is_wanted: Cell::new(true),
         origin: caller(),
@@ -89,7 +89,7 @@ struct Shared<T> {
 }
 
 enum Stage<T> {
-    Pending(Observer),
+    Pending(Waiter),
     Settled(Result<T, Abandoned>),
     /// The value has been taken, or the work has been cancelled.
     Over,
@@ -97,7 +97,7 @@ enum Stage<T> {
     Forwarded(Rc<Shared<T>>),
 }
 
-enum Observer {
+enum Waiter {
     None,
     Callback(Callback),
     Task(UnreferencedWaker),
@@ -162,6 +162,15 @@ impl<T: 'static> Promise<T> {
         self
     }
 
+    pub(super) fn describer(&self) -> fn(&T) -> Option<String> {
+        self.shared.describe_error.get()
+    }
+
+    /// For a promise that is known to be settled.
+    pub(super) fn into_outcome(self) -> Option<Result<T, Abandoned>> {
+        self.shared.take_outcome()
+    }
+
     /// Keeps the promises that this one is made of, until it is settled or dropped.
     pub(super) fn made_of(self, parts: impl Any) -> Self {
         self.shared.cleanup.borrow_mut().parts = Some(Box::new(parts));
@@ -184,9 +193,9 @@ impl<T> Future for Promise<T> {
         self.is_observed = true;
         if self.shared.is_pending() {
             // The waker of an earlier poll is dropped first, since that undoes what it did to the timer.
-            self.shared.stage.replace(Stage::Pending(Observer::None));
+            self.shared.stage.replace(Stage::Pending(Waiter::None));
             let waker = UnreferencedWaker::for_timer(context, self.timer);
-            self.shared.stage.replace(Stage::Pending(Observer::Task(waker)));
+            self.shared.stage.replace(Stage::Pending(Waiter::Task(waker)));
         } else if let Some(Ok(value)) = self.shared.take_outcome() {
             return Poll::Ready(value);
         }
@@ -204,7 +213,7 @@ impl<T> Drop for Promise<T> {
             self.shared.stage.replace(if cancels {
                 Stage::Over
             } else {
-                Stage::Pending(Observer::None)
+                Stage::Pending(Waiter::None)
             });
         }
         cleanup.run(self.is_observed);
@@ -238,13 +247,13 @@ impl<T: 'static> Resolver<T> {
             return;
         }
         destination.describe_error.set(next.shared.describe_error.get());
-        if !next.shared.is_pending() {
-            return self.settle(next.shared.take_outcome().unwrap_or(Err(Abandoned::Dropped)));
+        let _finished_parts = destination.cleanup.borrow_mut().inherit(next.shared.cleanup.take());
+        if next.shared.is_pending() {
+            next.shared.stage.replace(Stage::Forwarded(destination));
+            self.is_spent = true;
+        } else if let Some(outcome) = next.shared.take_outcome() {
+            self.settle(outcome);
         }
-        let finished_parts = destination.cleanup.borrow_mut().inherit(next.shared.cleanup.take());
-        next.shared.stage.replace(Stage::Forwarded(destination));
-        self.is_spent = true;
-        drop(finished_parts);
     }
 
     /// A way to abandon the promise for a known cause, for an owner that does not know its type.
@@ -287,7 +296,7 @@ impl<T> Shared<T> {
 
     fn when_settled(&self, callback: Callback) {
         if self.is_pending() {
-            self.stage.replace(Stage::Pending(Observer::Callback(callback)));
+            self.stage.replace(Stage::Pending(Waiter::Callback(callback)));
         } else {
             queue(callback);
         }
@@ -301,8 +310,8 @@ impl<T> Shared<T> {
         let has_value = outcome.is_ok();
         let _dropped_at_the_end = self.cleanup.borrow_mut().settle(has_value);
         match self.stage.replace(Stage::Settled(outcome)) {
-            Stage::Pending(Observer::Callback(callback)) => queue(callback),
-            Stage::Pending(Observer::Task(waker)) if has_value => waker.wake(),
+            Stage::Pending(Waiter::Callback(callback)) => queue(callback),
+            Stage::Pending(Waiter::Task(waker)) if has_value => waker.wake(),
             // Without a value, the waker is only dropped. The task may be waiting for others too.
             _ => {}
         }
@@ -320,13 +329,15 @@ impl<T> Shared<T> {
 /// Both ends have gone, so a value that is still here will never be seen.
 impl<T> Drop for Shared<T> {
     fn drop(&mut self) {
-        if let Stage::Settled(Ok(value)) = self.stage.get_mut()
-            && let Some(error) = self.describe_error.get()(value)
+        if let Stage::Settled(Ok(value)) = self.stage.get_mut() {
+            report_unobserved(self.origin, self.describe_error.get()(value));
+        }
+        // A line of forwarded promises is freed in a loop, so as not to take a stack frame for each.
+        while let Stage::Forwarded(next) = self.stage.get_mut()
+            && let Some(next) = Rc::get_mut(next).map(|next| next.stage.get_mut())
+            && matches!(next, Stage::Forwarded(_))
         {
-            report!(
-                "the operation started at {} failed, and nothing observed it: {error}",
-                self.origin
-            );
+            *self.stage.get_mut() = replace(next, Stage::Over);
         }
     }
 }

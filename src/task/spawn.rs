@@ -12,14 +12,14 @@
 //! so two kinds of wake-up wait for the next turn: one during the task's own poll, which is how a
 //! future yields, and any past the turn's budget.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::Poll;
 
 use super::outcome::Abandoned;
 use super::promise::{Abandon, Promise, unreferenced_promise};
-use super::waker::{Holder, Wakers};
+use super::waker::{Holder, SpareWaker, Wakers};
 use crate::error::report;
 use crate::event_loop::state::State;
 use crate::extend::{Scope, loop_local, turns};
@@ -68,8 +68,8 @@ fn start<T: 'static>(future: impl Future<Output = T> + 'static) -> (Promise<T>, 
     let (promise, resolver) = unreferenced_promise();
     let result = resolver.abandoner();
     let future = Box::pin(async move { resolver.resolve(future.await) });
-    let task = Task::new(Some(Work { future, result }));
-    let handle = TaskHandle(task.watcher);
+    let task = Task::new(Some(Body { future, result }));
+    let handle = TaskHandle(task.watcher());
     task.wake();
     (promise, handle)
 }
@@ -85,7 +85,7 @@ impl TaskHandle {
     }
 
     /// Makes it a background task: the loop may end while it waits for a [`sleep`](crate::sleep), a
-    /// channel or a thread, and that is not logged. A socket has an `unref` of its own.
+    /// channel or the like, and that is not logged. A socket or a pool job still keeps the loop alive.
     pub fn unref(&self) -> Self {
         self.set_background(true)
     }
@@ -105,16 +105,17 @@ impl TaskHandle {
 }
 
 pub(super) struct Task {
-    pub watcher: Watcher,
-    scope: Scope,
+    watcher: OnceCell<Watcher>,
+    pub executor: Rc<Executor>,
+    pub scope: Scope,
     /// `None` for `block_on`, whose caller keeps the future, and once the future has gone.
-    work: RefCell<Option<Work>>,
+    body: RefCell<Option<Body>>,
     pub stage: Cell<Stage>,
     pub wakers: Wakers,
     is_background: Cell<bool>,
 }
 
-pub(super) struct Work {
+pub(super) struct Body {
     future: Pin<Box<dyn Future<Output = ()>>>,
     result: Rc<dyn Abandon>,
 }
@@ -130,31 +131,35 @@ pub(super) enum Stage {
 
 impl Task {
     #[track_caller]
-    pub fn new(work: Option<Work>) -> Rc<Self> {
-        let scope = Scope::capture();
-        let watcher = Watcher::new_with(|watcher| {
-            Rc::new(Self {
-                watcher,
-                wakers: Wakers::new(watcher, scope.origin()),
-                scope,
-                work: RefCell::new(work),
-                stage: Cell::new(Stage::Waiting),
-                is_background: Cell::new(false),
-            })
+    pub fn new(body: Option<Body>) -> Rc<Self> {
+        let task = Rc::new(Self {
+            watcher: OnceCell::new(),
+            executor: loop_local(),
+            scope: Scope::capture(),
+            body: RefCell::new(body),
+            stage: Cell::new(Stage::Waiting),
+            wakers: Wakers::default(),
+            is_background: Cell::new(false),
         });
-        watcher.unref().get().expect("it has only just been made")
+        let watcher = Watcher::new(Rc::clone(&task)).unref();
+        task.watcher.get_or_init(|| watcher);
+        task
+    }
+
+    pub fn watcher(&self) -> Watcher {
+        *self.watcher.get().expect("it is set as the task is made")
     }
 
     pub fn wake(self: Rc<Self>) {
         match self.stage.get() {
             Stage::Queued | Stage::Ended(_) => {}
-            Stage::Waiting if loop_local::<Budget>().take_one() => {
+            Stage::Waiting if self.executor.take_from_budget() => {
                 self.stage.set(Stage::Queued);
                 self.scope.clone().enter(|| queue_microtask(move || self.run()));
             }
             Stage::Waiting | Stage::Polling => {
                 self.stage.set(Stage::Queued);
-                self.watcher.run_again();
+                self.watcher().run_again();
             }
         }
     }
@@ -163,22 +168,22 @@ impl Task {
         if self.stage.get() != Stage::Queued {
             return;
         }
-        let mut work = self.work.borrow_mut();
-        let Some(Work { future, .. }) = &mut *work else {
+        let mut body = self.body.borrow_mut();
+        let Some(Body { future, .. }) = &mut *body else {
             // `block_on` polls between turns. This keeps the turn from sleeping first.
             set_immediate(|| {});
             return;
         };
         if self.poll(future.as_mut()).is_ready() {
-            *work = None;
-            self.watcher.remove();
+            self.watcher().remove();
+            drop(body.take());
         }
     }
 
     pub fn poll<F: Future + ?Sized>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
         self.stage.set(Stage::Polling);
         let if_it_panics = OnDrop(|| self.end(Abandoned::Panicked));
-        let poll = self.wakers.poll(future);
+        let poll = self.wakers.poll(self, future);
         std::mem::forget(if_it_panics);
         // It may have been woken or cancelled during the poll, and then it is in another stage.
         if poll.is_pending() && self.stage.get() == Stage::Polling {
@@ -195,8 +200,8 @@ impl Task {
                 let _ = if self.is_background.get() { timer.unref() } else { timer.reref() };
             }
             match self.wakers.holder() {
-                Holder::Outside => _ = self.watcher.set_referenced(!self.is_background.get()),
-                Holder::ThisCrate => _ = self.watcher.unref(),
+                Holder::Outside => _ = self.watcher().set_referenced(!self.is_background.get()),
+                Holder::ThisCrate => _ = self.watcher().unref(),
                 Holder::Nobody => self.end(Abandoned::Dropped),
             }
         }
@@ -205,7 +210,7 @@ impl Task {
     fn end(&self, cause: Abandoned) {
         if !matches!(self.stage.get(), Stage::Ended(_)) {
             self.stage.set(Stage::Ended(cause));
-            self.watcher.close();
+            self.watcher().close();
         }
     }
 }
@@ -227,7 +232,7 @@ impl Watch for Task {
     }
 
     fn on_close(&self, _: Watcher) {
-        let (Stage::Ended(cause), Some(work)) = (self.stage.get(), self.work.take()) else {
+        let (Stage::Ended(cause), Some(body)) = (self.stage.get(), self.body.take()) else {
             return;
         };
         if cause == Abandoned::Dropped {
@@ -236,7 +241,7 @@ impl Watch for Task {
                 self.scope.origin()
             );
         }
-        work.result.abandon(cause);
+        body.result.abandon(cause);
     }
 }
 
@@ -245,7 +250,7 @@ impl Watch for Task {
 impl Drop for Task {
     fn drop(&mut self) {
         let loop_is_done = || State::try_current().is_some_and(|state| state.is_done.get());
-        if self.work.get_mut().is_some() && !self.is_background.get() && loop_is_done() {
+        if self.body.get_mut().is_some() && !self.is_background.get() && loop_is_done() {
             report!(
                 "the task spawned at {} never finished: the loop ended while it was waiting",
                 self.scope.origin()
@@ -254,15 +259,19 @@ impl Drop for Task {
     }
 }
 
-/// The turn in which tasks were last woken, and how often.
+/// What all the tasks of one loop share.
 #[derive(Default)]
-struct Budget(Cell<(u64, u32)>);
+pub(super) struct Executor {
+    /// The turn in which tasks were last woken, and how often.
+    wake_ups: Cell<(u64, u32)>,
+    pub spare_waker: SpareWaker,
+}
 
-impl Budget {
-    fn take_one(&self) -> bool {
-        let ((counted_turn, used), turn) = (self.0.get(), turns());
+impl Executor {
+    fn take_from_budget(&self) -> bool {
+        let ((counted_turn, used), turn) = (self.wake_ups.get(), turns());
         let used = if counted_turn == turn { used.saturating_add(1) } else { 1 };
-        self.0.set((turn, used));
+        self.wake_ups.set((turn, used));
         used <= POLLS_PER_TURN
     }
 }

@@ -6,6 +6,7 @@ use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
+use super::outcome::describe_nested;
 use super::promise::{Promise, unreferenced_promise};
 use crate::set_timeout;
 
@@ -57,7 +58,7 @@ impl<T: 'static> Promise<T> {
     pub fn timeout(self, limit: Duration) -> Promise<io::Result<T>> {
         let outcome = self.settled().map(|outcome| Ok(outcome?));
         Promise::race([outcome, sleep(limit).map(move |()| Err(timed_out(limit)))])
-            .describe_errors()
+            .describe_errors_with(describe_nested)
     }
 }
 

@@ -13,7 +13,8 @@
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
@@ -36,13 +37,10 @@ pub(super) enum Holder {
 }
 
 /// One task's wakers.
+#[derive(Default)]
 pub(super) struct Wakers {
-    task: Watcher,
-    origin: Origin,
     /// The `Waker` of the last poll, if it was cloned. Only the clones keep it in existence.
     cloned: RefCell<Weak<TaskWaker>>,
-    /// The same if it was not cloned, in which case it can serve again.
-    spare: Cell<Option<Arc<TaskWaker>>>,
     /// How many [`UnreferencedWaker`]s there are.
     unreferenced: Cell<usize>,
     /// The timers of the sleeps that hold some of those.
@@ -50,11 +48,6 @@ pub(super) struct Wakers {
 }
 
 impl Wakers {
-    pub fn new(task: Watcher, origin: Origin) -> Self {
-        let (cloned, spare, unreferenced, timers) = Default::default();
-        Self { task, origin, cloned, spare, unreferenced, timers }
-    }
-
     pub fn holder(&self) -> Holder {
         match (self.cloned.borrow().strong_count(), self.unreferenced.get()) {
             (0, 0) => Holder::Nobody,
@@ -63,30 +56,50 @@ impl Wakers {
         }
     }
 
-    pub fn poll<F: Future + ?Sized>(&self, future: Pin<&mut F>) -> Poll<F::Output> {
-        let existing = self.spare.take().or_else(|| self.cloned.take().upgrade());
-        let shared = existing.unwrap_or_else(|| {
-            let (inbox, is_posted) = (Arc::clone(&State::current().inbox), AtomicBool::new(false));
-            Arc::new(TaskWaker { task: self.task.0, origin: self.origin, inbox, is_posted })
-        });
-        let poll = {
-            let waker = Waker::from(Arc::clone(&shared));
-            let outer = POLLING.replace(Some((self.task, waker.data())));
-            let _even_after_a_panic = OnDrop(|| POLLING.set(outer));
-            future.poll(&mut Context::from_waker(&waker))
+    /// Polls `future` with a `Waker` for `task`.
+    pub fn poll<F: Future + ?Sized>(&self, task: &Task, future: Pin<&mut F>) -> Poll<F::Output> {
+        let origin = task.scope.origin();
+        let (waker, shared) = match self.cloned.take().upgrade() {
+            Some(shared) => (Waker::from(Arc::clone(&shared)), shared),
+            None => task.executor.spare_waker.take_or_make(origin),
         };
+        shared.task.store(task.watcher().0.to_bits(), Ordering::Relaxed);
+
+        let outer = POLLING.replace(Some((task.watcher(), waker.data())));
+        let _even_after_a_panic = OnDrop(|| POLLING.set(outer));
+        let poll = future.poll(&mut Context::from_waker(&waker));
+
+        // Two of the references are `waker` and `shared`. Any more are clones that someone has kept.
         match Arc::strong_count(&shared) {
-            1 => self.spare.set(Some(shared)),
+            2 => task.executor.spare_waker.0.set(Some((waker, shared))),
             _ => drop(self.cloned.replace(Arc::downgrade(&shared))),
         }
         poll
     }
 }
 
+/// A `Waker` that nobody has kept a clone of, and that can therefore serve for the next poll of any
+/// task from the same place. Making one for each takes a short task from SPARE.
+#[derive(Default)]
+pub(super) struct SpareWaker(Cell<Option<(Waker, Arc<TaskWaker>)>>);
+
+impl SpareWaker {
+    fn take_or_make(&self, origin: Origin) -> (Waker, Arc<TaskWaker>) {
+        let spare = self.0.take().filter(|(_, shared)| std::ptr::eq(shared.origin, origin));
+        spare.unwrap_or_else(|| {
+            let (inbox, (task, is_posted)) =
+                (Arc::clone(&State::current().inbox), Default::default());
+            let shared = Arc::new(TaskWaker { task, origin, inbox, is_posted });
+            (Waker::from(Arc::clone(&shared)), shared)
+        })
+    }
+}
+
 /// What is behind a task's `Waker`. It may be on any thread, so it holds only the task's key and the
 /// way back to its loop.
 struct TaskWaker {
-    task: Key,
+    /// A [`Key`], which changes only while no clone exists.
+    task: AtomicU64,
     origin: Origin,
     inbox: Arc<Inbox>,
     /// A wake-up is on its way through the inbox, so another would add nothing.
@@ -99,8 +112,8 @@ impl TaskWaker {
     }
 }
 
-fn find_task(key: Key) -> Option<std::rc::Rc<Task>> {
-    Watcher(key, PhantomData).get()
+fn find_task(key: u64) -> Option<Rc<Task>> {
+    Watcher(Key::from_bits(key)?, PhantomData).get()
 }
 
 impl Wake for TaskWaker {
@@ -110,7 +123,7 @@ impl Wake for TaskWaker {
 
     fn wake_by_ref(self: &Arc<Self>) {
         if self.is_on_its_loop() {
-            find_task(self.task).into_iter().for_each(Task::wake);
+            find_task(self.task.load(Ordering::Relaxed)).into_iter().for_each(Task::wake);
         } else if !self.is_posted.swap(true, Ordering::AcqRel) {
             // The job holds a clone, so the task counts as having a waker until the job has run.
             let waker = Arc::clone(self);
@@ -124,10 +137,20 @@ impl Wake for TaskWaker {
     }
 }
 
+impl Key {
+    fn to_bits(self) -> u64 {
+        u64::from(self.index) << 32 | u64::from(self.generation.get())
+    }
+
+    fn from_bits(bits: u64) -> Option<Self> {
+        Some(Self { index: (bits >> 32) as u32, generation: (bits as u32).try_into().ok()? })
+    }
+}
+
 /// The last clone of the `Waker` has gone.
 impl Drop for TaskWaker {
     fn drop(&mut self) {
-        let key = self.task;
+        let key = *self.task.get_mut();
         let review = move || _ = find_task(key).inspect(|task| task.review());
         if self.is_on_its_loop() { review() } else { _ = self.inbox.post(self.origin, review) }
     }
@@ -157,7 +180,7 @@ impl UnreferencedWaker {
             Some(task) => {
                 task.wakers.unreferenced.update(|count| count + 1);
                 task.wakers.timers.borrow_mut().extend(timer);
-                Self(Target::Task(task.watcher, timer))
+                Self(Target::Task(task.watcher(), timer))
             }
             None => Self(Target::Other(context.waker().clone())),
         }

@@ -98,8 +98,9 @@ impl<T: Send + 'static> Drop for RemoteResolver<T> {
         let _ = self.inbox.post(self.origin, move || {
             let watcher = Watcher(key, PhantomData);
             if watcher.with_entry(|entry| entry.is_closing()) == Some(false) {
-                watcher.get::<Waiting<T>>().inspect(|waiting| waiting.settle(outcome));
-                watcher.remove();
+                let waiting = watcher.get::<Waiting<T>>();
+                watcher.remove(); // This comes first, since dropping an unwanted value may panic.
+                waiting.inspect(|waiting| waiting.settle(outcome));
             }
         });
     }

@@ -9,7 +9,7 @@ use std::{fmt, io};
 use super::handoff::hand_off;
 use super::workers::Workers;
 use crate::error::panic_message;
-use crate::task::outcome::describe_if_error;
+use crate::task::outcome::describe_nested;
 use crate::{Promise, Watcher};
 
 /// Runs `job` on [the shared pool](BlockingPool::shared), so that the loop need not wait for it.
@@ -90,10 +90,7 @@ impl BlockingPool {
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Promise<io::Result<T>> {
-        self.start(move || Ok(job())).0.describe_errors_with(|result| match result {
-            Ok(value) => describe_if_error(value),
-            Err(error) => Some(error.to_string()),
-        })
+        self.start(move || Ok(job())).0.describe_errors_with(describe_nested)
     }
 
     /// [`spawn`](Self::spawn) for a job that can fail, whose error takes the place of the result.

@@ -31,7 +31,7 @@ pub(crate) struct Entry {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Timeout,
-    /// A timeout that is a part of some other handle.
+    /// A timeout inside another handle, such as a socket. The list of open handles leaves it out.
     TimeLimit,
     Rearmable,
     /// A `Rearmable` that has fired, and waits to be refreshed.

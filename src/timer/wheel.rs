@@ -20,8 +20,6 @@
 //! The entries themselves stay in a table. What moves is a [`Record`], which is an entry's key and a
 //! copy of its deadline. Removing or postponing an entry changes only the table, so neither has to
 //! search. The record is then *stale*, and is dropped or moved when the wheel comes to it.
-//!
-//! The wheel has no clock: the time is an argument.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -43,7 +41,7 @@ const SWEEP_MARGIN: usize = 32;
 pub(crate) struct Wheel<T> {
     /// Each value with its deadline. One whose deadline is `NEVER` is *parked*, and needs no record.
     entries: Table<(Nanos, T)>,
-    /// Keys wait here for the next `advance`, so that a new entry cannot become due before then.
+    /// New keys wait here, so that a timer which is set during the timers phase cannot run in it.
     incoming: Vec<Key>,
     slots: Vec<Slot>,
     /// For each level, a bit for each slot that has records.

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use crate::error::explain;
 use crate::lock::lock;
+use crate::on_drop::OnDrop;
 
 const PATH_VARIABLE: &str = "TIDEWHEEL_TRACE";
 const LIMIT_VARIABLE: &str = "TIDEWHEEL_TRACE_MAX_MIB";
@@ -44,6 +45,13 @@ const PAGE: (&str, &str) = (
 
 /// `None` until the process's first loop has looked at the environment.
 static OUTPUT: Mutex<Option<Option<Arc<Output>>>> = Mutex::new(None);
+
+thread_local! {
+    /// `process::exit` drops no loop, but it does drop the thread-locals of the thread that calls it.
+    static FLUSH_AT_EXIT: OnDrop<fn()> = const {
+        OnDrop(|| lock(&OUTPUT).iter().flatten().for_each(|output| output.flush(&mut lock(&output.writer))))
+    };
+}
 
 struct Output {
     began: Instant,
@@ -78,6 +86,7 @@ impl Track {
             *shared = Some(Output::from_environment()?);
         }
         let Some(output) = shared.clone().flatten() else { return Ok(None) };
+        let _ = FLUSH_AT_EXIT.try_with(|_| ());
         let number = {
             let mut writer = lock(&output.writer);
             writer.tracks += 1;

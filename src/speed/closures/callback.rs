@@ -116,14 +116,14 @@ impl Closure for Repeating {
 }
 
 /// The type of a page's cells, and the address of its origin. Pages of one kind can replace each other.
-type Kind = (TypeId, usize);
+type PageKind = (TypeId, usize);
 
 struct Store {
     entries: ShrinkingSlab<Entry>,
     /// For each kind, the page that is being filled.
-    current: BTreeMap<Kind, usize>,
+    current: BTreeMap<PageKind, usize>,
     /// Pages that were full and are now at least half empty. They are filled again before any is made.
-    half_empty: BTreeSet<(Kind, usize)>,
+    half_empty: BTreeSet<(PageKind, usize)>,
     /// A guess at each kind's current page, by a hash of the kind.
     hints: [u32; HINTS],
 }

@@ -165,3 +165,15 @@ fn a_long_chain_that_is_built_up_front_takes_constant_stack_too() {
         });
     }
 }
+
+#[test]
+fn a_long_line_of_forwarded_promises_takes_constant_stack() {
+    on_a_small_stack(|| {
+        let (event_loop, (mut chain, resolver)) = (TestLoop::new(), promise());
+        for _ in 0..20_000 {
+            chain = Promise::resolved(()).and_then(move |()| chain);
+        }
+        set_timeout(ms(1), move || resolver.resolve(7));
+        assert_eq!(event_loop.block_on(chain).unwrap(), 7);
+    });
+}

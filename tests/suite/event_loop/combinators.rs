@@ -63,3 +63,14 @@ fn a_map_that_nobody_observes_does_not_run() {
     event_loop.settle();
     assert_eq!(record.len(), 0);
 }
+
+#[test]
+fn and_then_cancels_for_the_promise_that_it_followed_even_if_that_had_its_value() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let cancel = record.note("cancelled");
+    let outer = Promise::resolved(()).and_then(|()| Promise::resolved(1).cancel_on_drop(cancel));
+    event_loop.settle();
+    assert_eq!(record.len(), 0);
+    drop(outer);
+    assert_eq!(record.len(), 1);
+}

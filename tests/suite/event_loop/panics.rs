@@ -109,3 +109,13 @@ fn a_payload_that_panics_when_it_is_dropped_is_contained_too() {
     assert!(event_loop.run().unwrap_err().to_string().starts_with("2 panics"));
     assert_eq!(record.len(), 1);
 }
+
+#[test]
+fn an_unwanted_result_that_panics_when_it_is_dropped_does_not_hold_the_loop() {
+    let (event_loop, bomb) = (TestLoop::with(OnPanic::Contain), || OnDrop(|| panic!("in a drop")));
+    let (sender, receiver) = async_channel::bounded(1);
+    tidewheel::spawn_blocking(bomb);
+    spawn(async move { receiver.recv().await.map(|()| bomb()) });
+    set_timeout(ms(1), move || sender.try_send(()).unwrap());
+    assert!(event_loop.run().unwrap_err().to_string().starts_with("2 panics"));
+}

@@ -118,3 +118,22 @@ fn with_no_logger_reports_go_to_standard_error() {
     };
     assert!(has(MISSING, line) && has("out of ink", line + 1), "{printed}");
 }
+
+#[test]
+fn an_error_is_not_lost_inside_a_combinator() {
+    let (event_loop, fails) = (TestLoop::new(), || fs::write(MISSING, ""));
+    Promise::all([fails(), sleep(ms(100)).map(Ok)]).timeout(ms(10)).then(drop);
+    let kept = (fails().timeout(ms(10)), fails().settled(), Promise::all([fails()]));
+    event_loop.run().unwrap();
+    assert_eq!(logged(MISSING), 1);
+    drop(kept);
+    assert_eq!((logged(MISSING), logged(file!())), (4, 4));
+}
+
+#[test]
+fn what_block_on_leaves_for_later_is_not_reported() {
+    let event_loop = TestLoop::new();
+    event_loop.block_on(async { (sleep(ms(1)).await, spawn(sleep(ms(1)))) }).unwrap();
+    drop(event_loop);
+    assert_eq!(logged(""), 0);
+}
