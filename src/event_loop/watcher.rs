@@ -163,6 +163,7 @@ impl Watcher {
     }
 
     /// Frees the index at once. Before the close phase, that is safe only if no source was registered.
+    #[inline]
     pub(crate) fn remove(self) -> Option<Entry> {
         let state = State::try_current()?;
         let entry = state.work.watchers.borrow_mut().table.remove(self.0)?;

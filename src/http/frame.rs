@@ -5,7 +5,7 @@ use crate::stream::{Bytes, Socket};
 
 impl Frame<'_> {
     /// Returns whether the socket has room for more.
-    #[inline(always)]
+    #[inline]
     pub(super) fn write_to(self, socket: Socket, piece: &[u8]) -> bool {
         socket.write_parts(&[self.before, if self.carries_piece { piece } else { &[] }, self.after])
     }

@@ -129,7 +129,7 @@ impl Exchange {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn read_body(&self, input: &mut &[u8], slice: &mut TimeSlice) {
         let incoming = &self.incoming;
         while self.wants_body() {
@@ -190,7 +190,7 @@ impl Exchange {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn end_body(&self) {
         let incoming = &self.incoming;
         incoming.stage.set(Stage::Ended);
@@ -198,7 +198,7 @@ impl Exchange {
         self.tell_body_listeners(Event::Close(None));
     }
 
-    #[inline(always)]
+    #[inline]
     fn tell_body_listeners(&self, event: Event<'_>) {
         if !self.incoming.listeners.emit(event) {
             self.fail_after_panic();

@@ -100,14 +100,14 @@ impl Outgoing {
 }
 
 impl Exchange {
-    #[inline(always)]
+    #[inline]
     pub fn change_head(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
         self.change_response(|writer| {
             if writer.has_started() { self.ignore_late_change() } else { change(writer) }
         });
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn change_response(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
         if self.outgoing.is_open() {
             let changed = change(&mut self.outgoing.writer.borrow_mut());
@@ -180,7 +180,7 @@ impl Exchange {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn finish_head(&self, writer: &mut ResponseWriter, whole_length: Option<u64>) {
         let answered = whole_length.is_some();
         let may_keep_alive = !self.shared.closing.get()

@@ -1,7 +1,8 @@
 //! Finding slow callbacks without timing each one.
 //!
 //! A look at the clock costs more than a small callback. So the stopwatch times a *run*: calls in a
-//! row that have the same origin. A slow run still names exactly one line.
+//! row that have the same origin. A slow run still names exactly one line. Timing each call would
+//! take an immediate from 10 ns to over 30.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};

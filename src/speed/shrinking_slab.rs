@@ -29,7 +29,8 @@ impl<T> ShrinkingSlab<T> {
     pub fn remove(&mut self, index: usize) -> T {
         let value = self.slab.remove(index);
         self.removals_since_shrink += 1;
-        if self.slab.capacity() > SPARE_CAPACITY.max(4 * self.slab.len()) {
+        let capacity = self.slab.capacity();
+        if capacity > SPARE_CAPACITY.max(4 * self.slab.len()) && !self.slab.contains(capacity - 1) {
             self.shrink();
         }
         value
@@ -37,13 +38,10 @@ impl<T> ShrinkingSlab<T> {
 
     #[cold]
     fn shrink(&mut self) {
-        let capacity = self.slab.capacity();
-        if self.removals_since_shrink >= capacity / STEPS_PER_REMOVAL || self.slab.len() < FEW {
-            // This returns at once while the last index is in use.
+        let is_paid_for = self.removals_since_shrink >= self.slab.capacity() / STEPS_PER_REMOVAL;
+        if is_paid_for || self.slab.len() < FEW {
             self.slab.shrink_to_fit();
-            if self.slab.capacity() < capacity {
-                self.removals_since_shrink = 0;
-            }
+            self.removals_since_shrink = 0;
         }
     }
 }

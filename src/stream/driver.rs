@@ -80,8 +80,7 @@ impl Stream {
         self.settle();
     }
 
-    /// Inlined, down to the send: after a system call the processor mispredicts every return.
-    #[inline(always)]
+    #[inline]
     pub fn settle(&self) {
         let wanted = self.listeners.wanted();
         let mut state = self.state.borrow_mut();

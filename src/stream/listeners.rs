@@ -144,7 +144,7 @@ impl Listeners {
     }
 
     /// Calls those who were listening when it began, oldest first. False if one of them panicked.
-    #[inline(always)]
+    #[inline]
     pub fn emit(&self, event: Event<'_>) -> bool {
         let (kind, spent) = event.kind_and_spent();
         !self.wanted().has(kind | spent) || self.call_each(event, kind, spent)

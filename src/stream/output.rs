@@ -60,7 +60,7 @@ impl State {
         self.output.queue.is_none() && self.output.ending != Ending::Asked && self.error.is_none()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn write(&mut self, parts: &[&[u8]]) -> bool {
         let length = parts.iter().map(|part| part.len()).sum();
         let Some(has_room) = self.admit(length) else { return false };
@@ -80,7 +80,7 @@ impl State {
         self.queue().push_copies(parts, sent);
     }
 
-    #[inline(always)]
+    #[inline]
     fn queue(&mut self) -> &mut WriteQueue {
         self.output.queue.get_or_insert_with(WriteQueue::from_pool)
     }
@@ -95,7 +95,7 @@ impl State {
     }
 
     /// Decides on a write of `length` bytes. `None` refuses it; false means "taken, but now wait".
-    #[inline(always)]
+    #[inline]
     fn admit(&mut self, length: usize) -> Option<bool> {
         if !self.is_writable() {
             return None;
@@ -141,7 +141,7 @@ impl State {
 
     /// Offers the queue, and `extra` behind it, in one system call. Returns how much of `extra`
     /// was taken, or `None` if nothing at all was sent.
-    #[inline(always)]
+    #[inline]
     pub fn send(&mut self, extra: &[&[u8]]) -> Option<usize> {
         let (Link::Open(transport), Some(queue)) = (&mut self.link, &mut self.output.queue) else {
             return None;
@@ -176,7 +176,7 @@ impl State {
     }
 
     /// Sends what it can and, when all has gone, lets go of the queue and passes on the end.
-    #[inline(always)]
+    #[inline]
     pub fn flush(&mut self) {
         self.send(&[]);
         if self.queued_bytes() > 0 || !self.output.writable || self.error.is_some() {

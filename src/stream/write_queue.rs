@@ -63,7 +63,7 @@ impl WriteQueue {
     }
 
     /// Appends `parts`, less their first `skip` bytes.
-    #[inline(always)]
+    #[inline]
     pub fn push_copies(&mut self, parts: &[&[u8]], mut skip: usize) {
         for part in parts {
             if skip < part.len() {

@@ -65,9 +65,9 @@ pub(crate) fn describe_if_error<T: Any>(value: &T) -> Option<String> {
         Some(value.downcast_ref::<Result<(), E>>()?.as_ref().err()?.to_string())
     }
 
-    let (result, _) = type_name::<Result<(), ()>>().split_once('<')?;
+    let result = type_name::<Result<(), ()>>().strip_suffix("(), ()>")?;
     let name = type_name::<T>();
-    name.strip_prefix(result)?.strip_prefix('<')?;
+    name.strip_prefix(result)?;
     // Variants of different types cannot be compared, but their hashes can.
     let hasher = RandomState::new();
     if hasher.hash_one(discriminant(value)) != hasher.hash_one(discriminant(&Err::<(), ()>(()))) {

@@ -81,7 +81,8 @@ pub struct Resolver<T> {
 /// What the two ends have in common.
 struct Shared<T> {
     stage: RefCell<Stage<T>>,
-    cleanup: RefCell<Cleanup>,
+    /// `None` for the many promises that need none.
+    cleanup: RefCell<Option<Box<Cleanup>>>,
     /// False once the promise has been dropped.
     is_wanted: Cell<bool>,
     origin: Origin,
@@ -144,14 +145,14 @@ impl<T: 'static> Promise<T> {
 
     /// Arranges for `cancel` to run if the promise is dropped without its value having been taken.
     pub fn cancel_on_drop(self, cancel: impl FnOnce() + 'static) -> Self {
-        self.shared.cleanup.borrow_mut().add(Cancel::OnDrop, cancel);
+        self.shared.cleanup.borrow_mut().get_or_insert_default().add(Cancel::OnDrop, cancel);
         self
     }
 
     /// [`cancel_on_drop`](Self::cancel_on_drop) for work that may be started and then forgotten.
     /// `cancel` runs only if something has begun to wait and then gives up, as a timeout does.
     pub fn cancel_on_give_up(self, cancel: impl FnOnce() + 'static) -> Self {
-        self.shared.cleanup.borrow_mut().add(Cancel::OnGiveUp, cancel);
+        self.shared.cleanup.borrow_mut().get_or_insert_default().add(Cancel::OnGiveUp, cancel);
         self
     }
 
@@ -173,7 +174,7 @@ impl<T: 'static> Promise<T> {
 
     /// Keeps the promises that this one is made of, until it is settled or dropped.
     pub(super) fn made_of(self, parts: impl Any) -> Self {
-        self.shared.cleanup.borrow_mut().parts = Some(Box::new(parts));
+        self.shared.cleanup.borrow_mut().get_or_insert_default().parts = Some(Box::new(parts));
         self
     }
 }
@@ -209,14 +210,16 @@ impl<T> Drop for Promise<T> {
         let cleanup = self.shared.cleanup.take();
         if self.shared.is_pending() {
             // Cancelled work often ends with an error that says so, which is not worth a report.
-            let cancels = cleanup.cancels(self.is_observed);
+            let cancels = cleanup.as_ref().is_some_and(|cleanup| cleanup.cancels(self.is_observed));
             self.shared.stage.replace(if cancels {
                 Stage::Over
             } else {
                 Stage::Pending(Waiter::None)
             });
         }
-        cleanup.run(self.is_observed);
+        if let Some(cleanup) = cleanup {
+            cleanup.run(self.is_observed);
+        }
     }
 }
 
@@ -247,7 +250,11 @@ impl<T: 'static> Resolver<T> {
             return;
         }
         destination.describe_error.set(next.shared.describe_error.get());
-        let _finished_parts = destination.cleanup.borrow_mut().inherit(next.shared.cleanup.take());
+        let _finished_parts = destination
+            .cleanup
+            .borrow_mut()
+            .get_or_insert_default()
+            .inherit(*next.shared.cleanup.take().unwrap_or_default());
         if next.shared.is_pending() {
             next.shared.stage.replace(Stage::Forwarded(destination));
             self.is_spent = true;
@@ -308,7 +315,7 @@ impl<T> Shared<T> {
             return;
         }
         let has_value = outcome.is_ok();
-        let _dropped_at_the_end = self.cleanup.borrow_mut().settle(has_value);
+        let _dropped_at_the_end = self.cleanup.borrow_mut().as_mut().map(|it| it.settle(has_value));
         match self.stage.replace(Stage::Settled(outcome)) {
             Stage::Pending(Waiter::Callback(callback)) => queue(callback),
             Stage::Pending(Waiter::Task(waker)) if has_value => waker.wake(),

@@ -5,7 +5,8 @@
 //! for the next. So slow jobs soon have a thread each.
 //!
 //! Quick jobs are best left to one thread. A thread that arrives to find them flowing *stands by*
-//! instead: it naps, and looks again, and until then nobody else is sent for.
+//! instead: it naps, and looks again, and until then nobody else is sent for. With 64 empty jobs in
+//! flight, that takes each from 405 ns to 360.
 
 use std::collections::VecDeque;
 use std::io;
@@ -23,10 +24,6 @@ const QUICK_JOB: Duration = Duration::from_micros(2);
 
 /// How long a job may be held up when the flow stops at a slow one.
 const STANDBY_NAP: Duration = Duration::from_micros(200);
-
-/// While jobs come in a stream, a thread lets them gather for this long. Taking each as it comes
-/// would pull the queue from one core's cache to the other's for every job.
-const GATHERING: Duration = Duration::from_micros(2);
 
 pub(super) struct Workers {
     pub name: String,
@@ -161,9 +158,8 @@ impl Workers {
         mut state: MutexGuard<'a, State>,
     ) -> MutexGuard<'a, State> {
         loop {
-            let mut done = 0;
             while let Some(job) = state.jobs.pop_front() {
-                (done, state.flow.1) = (done + 1, state.flow.1.saturating_add(1));
+                state.flow.1 = state.flow.1.saturating_add(1);
                 self.send_for_a_thread(state);
                 // The job's own panic is caught inside it. This is for one in dropping its result.
                 let _ = catch_unwind(AssertUnwindSafe(|| job(Ok(())))).map_err(panic_message);
@@ -174,11 +170,7 @@ impl Workers {
             if !std::mem::replace(&mut state.one_is_coming, true) {
                 self.has_new_job.store(false, Ordering::Relaxed);
                 drop(state);
-                let not_before =
-                    Instant::now() + if done > 1_u64 { GATHERING } else { Duration::ZERO };
-                spin::until(|| {
-                    Instant::now() >= not_before && self.has_new_job.load(Ordering::Relaxed)
-                });
+                spin::until(|| self.has_new_job.load(Ordering::Relaxed));
                 state = self.state();
                 state.one_is_coming = false;
             }

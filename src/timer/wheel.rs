@@ -6,10 +6,10 @@
 //!
 //! | level | a slot spans | the level spans |
 //! |---|---|---|
-//! | 0 | 16 µs | 1 ms |
-//! | 1 | 1 ms | 67 ms |
-//! | 2 | 67 ms | 4.3 s |
-//! | 3 to 8 | and so on | all of time |
+//! | 0 | 66 µs | 4.2 ms |
+//! | 1 | 4.2 ms | 268 ms |
+//! | 2 | 268 ms | 17 s |
+//! | 3 to 7 | and so on | all of time |
 //!
 //! The *cursor* is how far the wheel has turned. A deadline goes to the level of the highest digit
 //! in which it differs from the cursor, so the first occupied slot holds the earliest deadline. When
@@ -30,7 +30,7 @@ use crate::speed::{Prefetch, SPARE_CAPACITY};
 use crate::table::{Key, Table};
 
 /// The bits of a deadline that are below its lowest digit.
-const FINE_BITS: u32 = 14;
+const FINE_BITS: u32 = 16;
 const DIGIT_BITS: u32 = 6;
 const SLOTS_PER_LEVEL: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = (Nanos::BITS - FINE_BITS).div_ceil(DIGIT_BITS) as usize;

@@ -66,7 +66,7 @@ impl Fields {
     }
 
     /// Replaces the contents with `parsed`, which points into `block`, reusing the memory.
-    #[inline(always)]
+    #[inline]
     pub(super) fn fill(&mut self, block: &[u8], parsed: &[httparse::Header<'_>]) {
         self.bytes.clear();
         self.bytes.extend_from_slice(block);
@@ -110,7 +110,7 @@ impl fmt::Debug for Fields {
 
 /// Lends httparse room for `count` fields. Up to the default limit it is on the stack, and it is
 /// left uninitialised, since clearing it would cost more than parsing a small head.
-#[inline(always)]
+#[inline]
 pub(super) fn with_field_room<'a, R>(
     count: usize,
     parse: impl FnOnce(&mut [MaybeUninit<httparse::Header<'a>>]) -> R,

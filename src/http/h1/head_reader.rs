@@ -42,7 +42,7 @@ pub struct HeadReader {
 impl HeadReader {
     /// Takes bytes off `input`, up to the end of a request's head. If that is reached, it fills
     /// `head` and returns true.
-    #[inline(always)]
+    #[inline]
     pub fn read_request(
         &mut self,
         input: &mut &[u8],
@@ -53,7 +53,7 @@ impl HeadReader {
         self.read(
             input,
             limits.max_bytes,
-            #[inline(always)]
+            #[inline]
             |block| head.parse(block, limits.max_fields),
         )
     }
@@ -70,7 +70,7 @@ impl HeadReader {
     }
 
     /// Some peers send one after a body (RFC 9112, 2.2).
-    #[inline(always)]
+    #[inline]
     fn skip_blank_lines(&mut self, input: &mut &[u8]) {
         if matches!(input.first(), Some(b'\r' | b'\n')) && self.gathered.is_empty() {
             std::hint::cold_path();
@@ -91,7 +91,7 @@ impl HeadReader {
     }
 
     /// `parse` gives the length of the block, if it is all there.
-    #[inline(always)]
+    #[inline]
     pub(super) fn read(
         &mut self,
         input: &mut &[u8],

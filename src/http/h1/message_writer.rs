@@ -145,7 +145,7 @@ impl MessageWriter {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn announce(&mut self, framing: Framing) {
         match framing {
             Framing::Length(length) => {
@@ -237,7 +237,7 @@ pub(super) fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn push_field(buffer: &mut Vec<u8>, name: &str, value: &[u8]) {
     buffer.extend_from_slice(name.as_bytes());
     buffer.extend_from_slice(b": ");

@@ -121,7 +121,7 @@ impl RequestHead {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn interpret(&mut self, fields: &[httparse::Header<'_>]) -> Result<(), Malformed> {
         let mut framing = FramingFields::default();
         let (mut has_host, mut expects_continue) = (false, false);

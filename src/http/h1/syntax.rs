@@ -62,7 +62,7 @@ pub(super) fn decimal(value: &[u8]) -> Option<u64> {
 
 /// Whether `word`, which has no control character, is `lower_case` in any letter case. Setting bit 5
 /// lowers a letter and keeps a hyphen, and with the length known, whole words are compared at once.
-#[inline(always)]
+#[inline]
 pub(super) fn is_named<const N: usize>(word: impl AsRef<[u8]>, lower_case: &[u8; N]) -> bool {
     let differences = |word: &[u8; N]| {
         (0..N).fold(0, |bits, index| bits | (word[index] | 0x20) ^ lower_case[index])
