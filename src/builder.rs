@@ -62,7 +62,7 @@ impl EventLoop {
     /// run or refused, and never accepted and then dropped.
     pub(crate) fn run_to_the_end(self) -> io::Result<()> {
         while self.turn_while(|| true)? == Status::Done && !self.state.inbox.close_if_empty() {}
-        self.state.take_panics()
+        self.state.take_panics().and(self.tear_down())
     }
 }
 

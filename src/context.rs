@@ -5,12 +5,11 @@
 //! while the callback runs. In a program that sets no value, the pointer is always `None`.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU8;
 
@@ -84,10 +83,17 @@ impl<T: 'static> ContextKey<T> {
         Context::enter(Some(self.with_value(value)), work)
     }
 
-    /// [`scope`](Self::scope) for a future, which sees the value each time that it is polled.
+    /// [`scope`](Self::scope) for a future, which sees the value whenever it is polled, and as it is dropped.
     pub async fn scope_async<F: IntoFuture>(&'static self, value: T, future: F) -> F::Output {
-        let (values, mut future) = (Some(self.with_value(value)), pin!(future.into_future()));
-        poll_fn(|context| Context::enter(values.clone(), || future.as_mut().poll(context))).await
+        let values = Some(self.with_value(value));
+        let future = RefCell::new(Some(Box::pin(future.into_future())));
+        let _drop_in_scope = OnDrop(|| Context::enter(values.clone(), || drop(future.take())));
+        poll_fn(|context| {
+            let mut future = future.borrow_mut();
+            let future = future.as_mut().expect("it is taken only at the end");
+            Context::enter(values.clone(), || future.as_mut().poll(context))
+        })
+        .await
     }
 
     /// The current value, if there is one.

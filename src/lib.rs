@@ -75,6 +75,7 @@ mod speed;
 pub mod stream;
 mod table;
 mod task;
+mod teardown;
 mod thread;
 mod time_slice;
 mod timer;

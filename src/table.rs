@@ -74,6 +74,10 @@ impl<T> Table<T> {
         self.0.iter().map(|(_, (_, value))| value)
     }
 
+    pub fn into_values(mut self) -> impl Iterator<Item = T> {
+        std::mem::take(&mut *self.0).into_iter().map(|(_, (_, value))| value)
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -1,4 +1,4 @@
-//! The loop itself: how it is driven, and how it ends.
+//! The loop itself: how it is driven.
 //!
 //! A thread has at most one loop, found through a thread-local, so no function takes a loop
 //! argument. [`run`](crate::run) makes an [`EventLoop`], gives it the main script through `enter`,
@@ -16,7 +16,6 @@ pub(crate) mod watcher;
 
 use std::io;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
 use crate::on_drop::OnDrop;
@@ -29,7 +28,8 @@ pub(crate) type NotSend = PhantomData<*const ()>;
 
 /// Makes [`run`](crate::run) return at the end of this turn, even though handles are still open.
 ///
-/// Queued writes get one last try. Without a loop this does nothing.
+/// Queued writes get one last try, and changes to files through [`fs`](crate::fs)'s functions are
+/// finished. Other pool jobs are not waited for. Without a loop this does nothing.
 pub fn stop() {
     State::try_current().inspect(|state| state.stop_requested.set(true));
 }
@@ -120,22 +120,5 @@ impl EventLoop {
             // The caller may be an outer loop that now waits on our poll, so a job must make it ready.
             let _ = self.state.inbox.wake_on_next_job();
         })
-    }
-}
-
-impl Drop for EventLoop {
-    fn drop(&mut self) {
-        // Dropping a callback may use the loop, even to add callbacks, so the loop stays current
-        // until a round finds nothing more to drop.
-        let mut first_panic = None;
-        while let Some(work) = self.state.take_work() {
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| drop(work))) {
-                first_panic.get_or_insert(crate::error::panic_message(panic));
-            }
-        }
-        State::set_current(None);
-        if let Some(message) = first_panic.filter(|_| !std::thread::panicking()) {
-            resume_unwind(Box::new(message));
-        }
     }
 }

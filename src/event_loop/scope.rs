@@ -101,7 +101,7 @@ impl State {
         }
         let report =
             format!("the callback registered at {origin} panicked: {}", panic_message(panic));
-        log::error!("{report}");
+        crate::error::report!("{report}");
         self.panics.borrow_mut().get_or_insert((report, 0)).1 += 1;
     }
 

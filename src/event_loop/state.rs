@@ -79,17 +79,4 @@ impl State {
     pub fn set_current(state: Option<Rc<Self>>) {
         CURRENT.with(|current| current.replace(state));
     }
-
-    /// Takes out all of the program's values, for the caller to drop. `None` if there are none.
-    pub fn take_work(&self) -> Option<impl Sized + use<>> {
-        let Work { ticks, microtasks, immediates, timers, watchers, jobs, locals, .. } = &self.work;
-        jobs.borrow_mut().append(self.inbox.close());
-        let queues = [jobs, immediates, ticks, microtasks].map(RefCell::take);
-        let (watchers, timers, locals) = (watchers.take(), timers.take(), locals.take());
-        let is_empty = queues.iter().all(Queue::is_empty)
-            && watchers.table.len() == 0
-            && timers.wheel.is_empty()
-            && locals.is_empty();
-        (!is_empty).then_some((watchers, timers, queues, locals))
-    }
 }

@@ -24,11 +24,13 @@ mod streams;
 use std::fs::{DirEntry, File, Metadata};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 #[cfg(feature = "net")]
 pub use streams::{append_stream, read_stream, stream_from, write_stream};
 
 use crate::error::explain;
+use crate::extend::loop_local;
 use crate::{BlockingPool, Promise};
 
 /// Reads a whole file.
@@ -47,14 +49,14 @@ pub fn read_to_string(path: impl AsRef<Path>) -> Promise<io::Result<String>> {
 #[track_caller]
 pub fn write(path: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> Promise<io::Result<()>> {
     let contents = contents.into();
-    on_pool("write", path.as_ref(), |path| std::fs::write(path, contents))
+    change("write", path.as_ref(), |path| std::fs::write(path, contents))
 }
 
 /// Adds to the end of a file, which is created if need be.
 #[track_caller]
 pub fn append(path: impl AsRef<Path>, contents: impl Into<Vec<u8>>) -> Promise<io::Result<()>> {
     let contents = contents.into();
-    on_pool("append to", path.as_ref(), move |path| open_to_append(path)?.write_all(&contents))
+    change("append to", path.as_ref(), move |path| open_to_append(path)?.write_all(&contents))
 }
 
 /// The size, kind and times of a file or folder, following links.
@@ -77,13 +79,13 @@ pub fn read_dir(path: impl AsRef<Path>) -> Promise<io::Result<Vec<DirEntry>>> {
 #[track_caller]
 pub fn rename(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Promise<io::Result<()>> {
     let from = from.as_ref().to_owned();
-    on_pool(format!("rename {} to", from.display()), to.as_ref(), |to| std::fs::rename(from, to))
+    change(format!("rename {} to", from.display()), to.as_ref(), |to| std::fs::rename(from, to))
 }
 
 /// Removes a file, a link or an empty folder.
 #[track_caller]
 pub fn remove(path: impl AsRef<Path>) -> Promise<io::Result<()>> {
-    on_pool("remove", path.as_ref(), |path| match path.symlink_metadata()?.is_dir() {
+    change("remove", path.as_ref(), |path| match path.symlink_metadata()?.is_dir() {
         true => std::fs::remove_dir(path),
         false => std::fs::remove_file(path),
     })
@@ -92,11 +94,42 @@ pub fn remove(path: impl AsRef<Path>) -> Promise<io::Result<()>> {
 /// Creates a folder, and those above it that are missing.
 #[track_caller]
 pub fn create_dir_all(path: impl AsRef<Path>) -> Promise<io::Result<()>> {
-    on_pool("create", path.as_ref(), |path| std::fs::create_dir_all(path))
+    change("create", path.as_ref(), |path| std::fs::create_dir_all(path))
 }
 
 fn open_to_append(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).open(path)
+}
+
+/// Each change that is under way has a clone of the sender. Dropping this, as the loop ends, waits
+/// for them all, so that a program which stops and exits leaves no file half written.
+struct Changes(Option<Sender<()>>, Receiver<()>);
+
+impl Default for Changes {
+    fn default() -> Self {
+        let (sender, receiver) = channel();
+        Self(Some(sender), receiver)
+    }
+}
+
+impl Drop for Changes {
+    fn drop(&mut self) {
+        self.0 = None;
+        let _ = self.1.recv(); // Nothing is ever sent: it fails when the last sender has gone.
+    }
+}
+
+#[track_caller]
+fn change(
+    verb: impl std::fmt::Display + Send + 'static,
+    path: &Path,
+    operation: impl FnOnce(&Path) -> io::Result<()> + Send + 'static,
+) -> Promise<io::Result<()>> {
+    let under_way = loop_local::<Changes>().0.clone();
+    on_pool(verb, path, move |path| {
+        let _until_it_is_done = under_way;
+        operation(path)
+    })
 }
 
 #[track_caller]

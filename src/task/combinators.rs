@@ -83,7 +83,7 @@ impl<T: 'static> Promise<T> {
         settle: impl FnOnce(Result<T, Abandoned>, Resolver<U>) + 'static,
     ) -> Promise<U> {
         let (mut promise, resolver) = unreferenced_promise();
-        promise.timer = self.timer;
+        promise.timers = self.timers.take();
         self.observe(move |outcome| settle(outcome, resolver));
         promise.made_of(self)
     }
@@ -95,7 +95,9 @@ impl<T: 'static> Promise<T> {
         mut parts: Vec<Self>,
         decide: impl FnMut(usize, Result<T, Abandoned>, bool) -> Option<Result<U, Abandoned>> + 'static,
     ) -> Promise<U> {
-        let (promise, resolver) = unreferenced_promise();
+        let (mut promise, resolver) = unreferenced_promise();
+        let timers = parts.iter().flat_map(|part| part.timers.as_deref().unwrap_or_default());
+        promise.timers = Some(timers.copied().collect());
         let shared = Rc::new(RefCell::new((Some(resolver), parts.len(), decide)));
         for (position, part) in parts.iter_mut().enumerate() {
             let shared = Rc::clone(&shared);

@@ -45,7 +45,7 @@ impl From<Abandoned> for io::Error {
     }
 }
 
-pub(super) fn report_unobserved(origin: Origin, error: Option<String>) {
+pub(crate) fn report_unobserved(origin: Origin, error: Option<String>) {
     if let Some(error) = error {
         report!("the operation started at {origin} failed, and nothing observed it: {error}");
     }

@@ -53,7 +53,7 @@ pub fn unreferenced_promise<T: 'static>() -> (Promise<T>, Resolver<T>) {
         describe_error: Cell::new(describe_if_error),
     });
     (
-        Promise { shared: Rc::clone(&shared), is_observed: false, timer: None },
+        Promise { shared: Rc::clone(&shared), is_observed: false, timers: None },
         Resolver { shared, keep_alive: None, is_spent: false },
     )
 }
@@ -66,8 +66,8 @@ pub struct Promise<T> {
     shared: Rc<Shared<T>>,
     /// Whether anything has begun to wait for it.
     is_observed: bool,
-    /// The timer behind a `sleep`, which is unref'd while a background task waits for it.
-    pub(super) timer: Option<Timer>,
+    /// The timers of the sleeps that it is made of. They are unref'd while a background task waits.
+    pub(super) timers: Option<Rc<[Timer]>>,
 }
 
 /// The means to resolve one [`Promise`]. Dropping it unused abandons the promise.
@@ -193,12 +193,16 @@ impl<T> Future for Promise<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
         self.is_observed = true;
         if self.shared.is_pending() {
-            // The waker of an earlier poll is dropped first, since that undoes what it did to the timer.
+            // The waker of an earlier poll is dropped first, since that undoes what it did to the timers.
             self.shared.stage.replace(Stage::Pending(Waiter::None));
-            let waker = UnreferencedWaker::for_timer(context, self.timer);
+            let waker = UnreferencedWaker::for_timers(context, self.timers.clone());
             self.shared.stage.replace(Stage::Pending(Waiter::Task(waker)));
-        } else if let Some(Ok(value)) = self.shared.take_outcome() {
-            return Poll::Ready(value);
+            return Poll::Pending;
+        }
+        match self.shared.take_outcome() {
+            Some(Ok(value)) => return Poll::Ready(value),
+            Some(Err(cause)) => UnreferencedWaker::of(context).give_up(self.shared.origin, cause),
+            None => {}
         }
         Poll::Pending
     }
@@ -314,12 +318,13 @@ impl<T> Shared<T> {
         if !self.is_pending() {
             return;
         }
-        let has_value = outcome.is_ok();
-        let _dropped_at_the_end = self.cleanup.borrow_mut().as_mut().map(|it| it.settle(has_value));
-        match self.stage.replace(Stage::Settled(outcome)) {
-            Stage::Pending(Waiter::Callback(callback)) => queue(callback),
-            Stage::Pending(Waiter::Task(waker)) if has_value => waker.wake(),
-            // Without a value, the waker is only dropped. The task may be waiting for others too.
+        let cause = outcome.as_ref().err().copied();
+        let _dropped_at_the_end =
+            self.cleanup.borrow_mut().as_mut().map(|it| it.settle(cause.is_none()));
+        match (self.stage.replace(Stage::Settled(outcome)), cause) {
+            (Stage::Pending(Waiter::Callback(callback)), _) => queue(callback),
+            (Stage::Pending(Waiter::Task(waker)), None) => waker.wake(),
+            (Stage::Pending(Waiter::Task(waker)), Some(cause)) => waker.give_up(self.origin, cause),
             _ => {}
         }
     }

@@ -196,7 +196,7 @@ impl Task {
     /// Decides what a waiting task means for the loop. This runs whenever a waker is dropped.
     pub fn review(&self) {
         if self.stage.get() == Stage::Waiting {
-            for timer in &*self.wakers.timers.borrow() {
+            for timer in self.wakers.timers.borrow().iter().flat_map(|timers| &**timers) {
                 let _ = if self.is_background.get() { timer.unref() } else { timer.reref() };
             }
             match self.wakers.holder() {

@@ -16,7 +16,7 @@ use crate::set_timeout;
 pub fn sleep(duration: Duration) -> Promise<()> {
     let (mut promise, resolver) = unreferenced_promise();
     let timer = set_timeout(duration, move || resolver.resolve(()));
-    promise.timer = Some(timer);
+    promise.timers = Some([timer].into());
     promise.cancel_on_drop(move || timer.cancel())
 }
 

@@ -19,11 +19,12 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::spawn::Task;
+use crate::error::report;
 use crate::event_loop::inbox::Inbox;
 use crate::event_loop::state::State;
 use crate::on_drop::OnDrop;
 use crate::table::Key;
-use crate::{Origin, Timer, Watcher};
+use crate::{Abandoned, Origin, Timer, Watcher};
 
 thread_local! {
     /// The task that is being polled, and the address by which its `Waker` is recognised.
@@ -44,7 +45,7 @@ pub(super) struct Wakers {
     /// How many [`UnreferencedWaker`]s there are.
     unreferenced: Cell<usize>,
     /// The timers of the sleeps that hold some of those.
-    pub timers: RefCell<Vec<Timer>>,
+    pub timers: RefCell<Vec<Rc<[Timer]>>>,
 }
 
 impl Wakers {
@@ -163,7 +164,7 @@ pub struct UnreferencedWaker(Target);
 
 #[derive(Debug)]
 enum Target {
-    Task(Watcher, Option<Timer>),
+    Task(Watcher, Option<Rc<[Timer]>>),
     /// Something between the task and this future, such as `FuturesUnordered`, has its own wakers.
     Other(Waker),
 }
@@ -171,18 +172,30 @@ enum Target {
 impl UnreferencedWaker {
     /// A waker for the future that is being polled with `context`.
     pub fn of(context: &Context<'_>) -> Self {
-        Self::for_timer(context, None)
+        Self::for_timers(context, None)
     }
 
-    pub(super) fn for_timer(context: &Context<'_>, timer: Option<Timer>) -> Self {
+    pub(super) fn for_timers(context: &Context<'_>, timers: Option<Rc<[Timer]>>) -> Self {
         let polling = POLLING.get().filter(|(_, address)| *address == context.waker().data());
         match polling.and_then(|(task, _)| task.get::<Task>()) {
             Some(task) => {
                 task.wakers.unreferenced.update(|count| count + 1);
-                task.wakers.timers.borrow_mut().extend(timer);
-                Self(Target::Task(task.watcher(), timer))
+                task.wakers.timers.borrow_mut().extend(timers.clone());
+                Self(Target::Task(task.watcher(), timers))
             }
             None => Self(Target::Other(context.waker().clone())),
+        }
+    }
+
+    /// Drops the waker of a promise that has been abandoned. A task then finds out whether anything
+    /// else could wake it. But `FuturesUnordered` and its like keep the task's waker inside the task,
+    /// where it looks like a channel's, so there the loop can only say what has happened.
+    pub(super) fn give_up(self, promise: Origin, cause: Abandoned) {
+        let is_tearing_down = || State::try_current().is_none_or(|state| !state.is_running.get());
+        if matches!(self.0, Target::Other(_)) && !is_tearing_down() {
+            report!(
+                "a set of futures waits in vain for the promise made at {promise}, which it could await through `settled`: {cause}"
+            );
         }
     }
 
@@ -197,13 +210,13 @@ impl UnreferencedWaker {
 
 impl Drop for UnreferencedWaker {
     fn drop(&mut self) {
-        if let Target::Task(task, timer) = self.0
+        if let Target::Task(task, timers) = &self.0
             && let Some(task) = task.get::<Task>()
         {
             task.wakers.unreferenced.update(|count| count - 1);
-            if let Some(timer) = timer {
-                task.wakers.timers.borrow_mut().retain(|other| *other != timer);
-                timer.reref();
+            if let Some(timers) = timers {
+                task.wakers.timers.borrow_mut().retain(|others| !Rc::ptr_eq(others, timers));
+                timers.iter().for_each(|timer| _ = timer.reref());
             }
             task.review();
         }

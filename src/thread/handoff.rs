@@ -15,6 +15,7 @@ use crate::event_loop::scope::caller;
 use crate::event_loop::state::State;
 use crate::extend::unreferenced_promise;
 use crate::table::Key;
+use crate::task::outcome::{describe_if_error, report_unobserved};
 use crate::{Abandoned, Origin, Promise, Resolver, Watch, Watcher};
 
 /// Like [`promise`](crate::promise), with a resolver that can be sent to another thread.
@@ -95,7 +96,9 @@ impl<T: Send + 'static> RemoteResolver<T> {
 impl<T: Send + 'static> Drop for RemoteResolver<T> {
     fn drop(&mut self) {
         let (key, outcome) = (self.waiting, self.value.take().ok_or_else(Abandoned::on_drop));
+        let mut message = Message { outcome: Some(outcome), origin: self.origin };
         let _ = self.inbox.post(self.origin, move || {
+            let Some(outcome) = message.take() else { return };
             let watcher = Watcher(key, PhantomData);
             if watcher.with_entry(|entry| entry.is_closing()) == Some(false) {
                 let waiting = watcher.get::<Waiting<T>>();
@@ -103,6 +106,26 @@ impl<T: Send + 'static> Drop for RemoteResolver<T> {
                 waiting.inspect(|waiting| waiting.settle(outcome));
             }
         });
+    }
+}
+
+/// If the loop has ended before an error arrives, it is this that reports it.
+struct Message<T: 'static> {
+    outcome: Option<Result<T, Abandoned>>,
+    origin: Origin,
+}
+
+impl<T> Message<T> {
+    fn take(&mut self) -> Option<Result<T, Abandoned>> {
+        self.outcome.take()
+    }
+}
+
+impl<T> Drop for Message<T> {
+    fn drop(&mut self) {
+        if let Some(Ok(value)) = &self.outcome {
+            report_unobserved(self.origin, describe_if_error(value));
+        }
     }
 }
 

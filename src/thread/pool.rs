@@ -90,7 +90,7 @@ impl BlockingPool {
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Promise<io::Result<T>> {
-        self.start(move || Ok(job())).0.describe_errors_with(describe_nested)
+        self.start(move || Ok(job()), None).0.describe_errors_with(describe_nested)
     }
 
     /// [`spawn`](Self::spawn) for a job that can fail, whose error takes the place of the result.
@@ -99,7 +99,7 @@ impl BlockingPool {
         &self,
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Promise<io::Result<T>> {
-        self.start(job).0
+        self.start(job, None).0
     }
 
     /// [`try_spawn`](Self::try_spawn) for a job that need not run if its result is not wanted. Its
@@ -110,11 +110,7 @@ impl BlockingPool {
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> (Promise<io::Result<T>>, JobHandle) {
         let is_cancelled = Arc::new(AtomicBool::new(false));
-        let was_cancelled = Arc::clone(&is_cancelled);
-        let (promise, waiting) = self.start(move || match was_cancelled.load(Ordering::Relaxed) {
-            true => Err(crate::Abandoned::Cancelled.into()),
-            false => job(),
-        });
+        let (promise, waiting) = self.start(job, Some(Arc::clone(&is_cancelled)));
         let handle = JobHandle { waiting, is_cancelled };
         let same_handle = handle.clone();
         (promise.cancel_on_give_up(move || same_handle.cancel()), handle)
@@ -125,6 +121,7 @@ impl BlockingPool {
     fn start<T: Send + 'static>(
         &self,
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
+        is_cancelled: Option<Arc<AtomicBool>>,
     ) -> (Promise<io::Result<T>>, Watcher) {
         let (promise, resolver) = hand_off("pool job", self.holds_virtual_clock);
         let waiting = resolver.watcher();
@@ -135,7 +132,14 @@ impl BlockingPool {
                 Err(io::Error::other(message))
             })
         };
-        self.workers.push(Box::new(move |has_thread| resolver.resolve(has_thread.and_then(run))));
+        let is_wanted =
+            move || !is_cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
+        self.workers.push(Box::new(move |has_thread| {
+            let result = is_wanted().then(|| has_thread.and_then(run));
+            if let Some(result) = result.filter(|_| is_wanted()) {
+                resolver.resolve(result);
+            }
+        }));
         (promise.describe_errors(), waiting)
     }
 }

@@ -20,6 +20,8 @@
 //! The entries themselves stay in a table. What moves is a [`Record`], which is an entry's key and a
 //! copy of its deadline. Removing or postponing an entry changes only the table, so neither has to
 //! search. The record is then *stale*, and is dropped or moved when the wheel comes to it.
+//!
+//! The wheel has no clock and knows nothing of the loop: the time is an argument.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -143,8 +145,8 @@ impl<T: Prefetch> Wheel<T> {
         self.entries.values()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.len() == 0
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.entries.into_values().map(|(_, value)| value)
     }
 
     pub fn peek_due(&mut self) -> Option<Record> {

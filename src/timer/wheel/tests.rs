@@ -34,7 +34,7 @@ fn an_entry_is_due_at_its_deadline_and_not_before_at_the_edge_of_every_level() {
 fn the_last_moment_comes_due_and_never_does_not() {
     let (mut wheel, _) = wheel_of(&[NEVER, NEVER - 1, 0]);
     assert_eq!(remove_due(&mut wheel, NEVER), [2, 1]);
-    assert_eq!((wheel.next_deadline(), wheel.is_empty()), (None, false));
+    assert_eq!((wheel.next_deadline(), wheel.iter().count()), (None, 1));
 }
 
 #[test]

@@ -119,3 +119,17 @@ fn an_unwanted_result_that_panics_when_it_is_dropped_does_not_hold_the_loop() {
     set_timeout(ms(1), move || sender.try_send(()).unwrap());
     assert!(event_loop.run().unwrap_err().to_string().starts_with("2 panics"));
 }
+
+#[test]
+fn drops_that_panic_as_the_loop_ends_are_an_error_from_run() {
+    let outcome = tidewheel::run(|| {
+        for _ in 0..2 {
+            let [in_task, in_timer] = [(); 2].map(|()| OnDrop(|| panic!("in a drop")));
+            spawn(async move { (tidewheel::sleep(ms(1000)).await, drop(in_task)) });
+            set_timeout(ms(1000), move || drop(in_timer));
+        }
+        set_immediate(tidewheel::stop);
+        Ok(())
+    });
+    assert!(outcome.unwrap_err().to_string().contains("in a drop"));
+}

@@ -137,3 +137,27 @@ fn what_block_on_leaves_for_later_is_not_reported() {
     drop(event_loop);
     assert_eq!(logged(""), 0);
 }
+
+#[test]
+fn a_promise_that_is_abandoned_inside_a_set_of_futures_is_reported() {
+    use futures::stream::{FuturesUnordered, StreamExt};
+
+    let event_loop = TestLoop::new();
+    let (early, (late, resolver)) = (promise::<()>().0, promise());
+    spawn(FuturesUnordered::from_iter([early, late]).count());
+    sleep(ms(1)).then(move |()| drop(resolver));
+    event_loop.pass(ms(1));
+    assert_eq!(logged("waits in vain"), 2);
+}
+
+#[test]
+fn a_write_is_finished_even_if_the_loop_is_stopped() {
+    let folder = tempfile::tempdir().unwrap();
+    tidewheel::run(|| {
+        fs::write(folder.path().join("state"), pattern(20 << 20));
+        tidewheel::stop();
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(folder.path().join("state").metadata().unwrap().len(), 20 << 20);
+}

@@ -180,7 +180,7 @@ fn a_background_task_sleeps_on_time_but_the_loop_does_not_wait_for_it() {
     let woke = record.note("woke");
     let (_, task) = tidewheel::spawn_cancellable(async move {
         for _ in 0..5 {
-            sleep(secs(10)).map(drop).await;
+            sleep(secs(10)).timeout(secs(11)).await.unwrap();
             woke();
         }
     });
