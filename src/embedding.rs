@@ -17,7 +17,8 @@ impl EventLoop {
     #[track_caller]
     pub fn turn(&self, max_wait: Option<Duration>) -> io::Result<bool> {
         let (state, _running) = (&*self.state, self.begin_turning());
-        if self.may_turn() && turn::turn(state, max_wait)? && self.may_turn() {
+        let may_turn = || !state.stop_requested.get() && turn::is_alive(state);
+        if may_turn() && turn::turn(state, max_wait)? && may_turn() {
             turn::phase(state, Phase::Timers, timers::run_due);
         }
         Ok(self.take_status() == Status::Alive)

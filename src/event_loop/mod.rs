@@ -77,14 +77,13 @@ impl EventLoop {
     #[track_caller]
     pub(crate) fn turn_while(&self, go_on: impl Fn() -> bool) -> io::Result<Status> {
         let _running = self.begin_turning();
-        while self.may_turn() && go_on() {
-            turn::turn(&self.state, None)?;
+        // One look decides both whether to go on and what to return, since a job may come at any moment.
+        loop {
+            match self.take_status() {
+                Status::Alive if go_on() => turn::turn(&self.state, None)?,
+                status => return Ok(status),
+            };
         }
-        Ok(self.take_status())
-    }
-
-    pub(crate) fn may_turn(&self) -> bool {
-        !self.state.stop_requested.get() && turn::is_alive(&self.state)
     }
 
     pub(crate) fn take_status(&self) -> Status {
