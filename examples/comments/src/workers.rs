@@ -29,6 +29,6 @@ impl Workers {
         }
         let deadline = Instant::now() + PATIENCE;
         let in_time = move || if Instant::now() < deadline { job() } else { Err(busy()) };
-        self.0.spawn(in_time).map(Result::flatten)
+        self.0.try_spawn(in_time)
     }
 }
