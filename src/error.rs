@@ -1,13 +1,44 @@
 //! Wording errors, and making sure that someone hears of them.
 
 use std::any::Any;
-use std::fmt::Display;
+use std::error::Error;
+use std::fmt::{self, Display};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// Puts `context` before the message of `error`, and keeps its kind.
+/// Puts `context` before the message of `error`, and keeps its kind. The original, with its OS code,
+/// is the result's `source`.
 pub(crate) fn explain(context: impl Display, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("{context}: {error}"))
+    io::Error::new(error.kind(), Explained { context: context.to_string(), cause: error })
+}
+
+#[derive(Debug)]
+struct Explained {
+    context: String,
+    cause: io::Error,
+}
+
+impl Display for Explained {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.context, self.cause)
+    }
+}
+
+impl Error for Explained {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&self.cause)
+    }
+}
+
+/// `io::Error` is not `Clone`, but several may need the same one. The copy keeps the kind, the
+/// message and the OS code.
+#[cfg(feature = "net")]
+pub(crate) fn copy_error(error: &io::Error) -> io::Error {
+    match (error.raw_os_error(), error.get_ref().and_then(|inner| inner.downcast_ref())) {
+        (Some(code), _) => io::Error::from_raw_os_error(code),
+        (_, Some(Explained { context, cause })) => explain(context, copy_error(cause)),
+        _ => io::Error::new(error.kind(), error.to_string()),
+    }
 }
 
 /// `log::error!` for a failure that the program has no other way to learn of. While logging is

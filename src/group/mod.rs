@@ -31,10 +31,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use boss::Boss;
 use worker::Worker;
 
 use crate::error::explain;
-use crate::net::acceptor::Acceptor;
 use crate::net::{self, CLOSE_TIMEOUT, CloseReport, ToAddress, tcp};
 use crate::stream::copy_error;
 use crate::{Promise, Resolver, Watch, Watcher, promise};
@@ -45,7 +45,7 @@ pub enum Layout {
     /// The calling loop does everything.
     Single,
     /// The calling loop is the boss: it accepts, and deals the connections out in turn to this many
-    /// worker loops. A worker's cap on connections has no effect.
+    /// worker loops. Each worker's cap on connections holds.
     Workers(usize),
     /// This many worker loops each accept on the same port, and the system spreads the connections.
     /// Only Linux does, so elsewhere it is an error.
@@ -85,6 +85,23 @@ pub fn listen<S: Serve>(
     layout: Layout,
     build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
 ) -> io::Result<Group> {
+    let address = address.to_address()?;
+    if let (Layout::SharedPort(_), Ok(local)) = (layout, address.to_local()) {
+        // A shared port would let a second group join this one unnoticed. A plain bind finds it taken.
+        tcp::bind(local, 0, false)
+            .map_err(|error| explain(format_args!("cannot listen on {address}"), error))?;
+    }
+    listen_alongside(address, layout, build)
+}
+
+/// [`listen`] that with [`Layout::SharedPort`] joins any group that is on the port already, even in
+/// another process, as a restart without a gap needs.
+#[track_caller]
+pub fn listen_alongside<S: Serve>(
+    address: impl ToAddress,
+    layout: Layout,
+    build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
+) -> io::Result<Group> {
     let (address, build) = (address.to_address()?, Arc::new(build));
     let bind = |local: io::Result<SocketAddr>| {
         let bound = local
@@ -112,7 +129,7 @@ pub fn listen<S: Serve>(
             for number in 0..count {
                 members.workers.push(Worker::start(number, Arc::clone(&build), None)?);
             }
-            members.boss = Some(boss::start(listener, &members.workers)?);
+            members.boss = Some(Boss::start(listener, &members.workers)?);
         }
         Layout::SharedPort(count) => {
             let mut first = Some(listener);
@@ -139,7 +156,7 @@ type CloseServer = Rc<dyn Fn(Duration) -> Promise<CloseReport>>;
 struct Members {
     local: Option<net::Server>,
     close_local: Option<CloseServer>,
-    boss: Option<Watcher>,
+    boss: Option<Boss>,
     workers: Vec<Worker>,
     /// Those who wait for the close, once it has begun.
     waiting: Vec<Resolver<io::Result<CloseReport>>>,
@@ -177,7 +194,7 @@ impl Group {
         let close_local = shared.borrow().close_local.clone(); // It may be the user's code.
         let local = close_local.map(|close| close(limit).map(Ok));
         let (mut members, (promise, resolver)) = (shared.borrow_mut(), promise());
-        members.boss.take().into_iter().for_each(Acceptor::stop);
+        members.boss.take().into_iter().for_each(Boss::stop);
         let reports = members.workers.iter_mut().map(|worker| worker.close_within(limit));
         let reports = Promise::all(reports.chain(local));
         members.waiting.push(resolver);
@@ -210,7 +227,7 @@ impl Group {
     fn set_referenced(&self, referenced: bool) -> Self {
         if let Some(members) = self.members.set_referenced(referenced).get::<RefCell<Members>>() {
             let members = members.borrow();
-            members.boss.map(|boss| boss.set_referenced(referenced));
+            members.boss.as_ref().map(|boss| boss.acceptor.set_referenced(referenced));
             members.local.map(|server| server.set_referenced(referenced));
         }
         *self

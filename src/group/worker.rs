@@ -4,13 +4,15 @@ use std::cell::OnceCell;
 use std::io;
 use std::net::TcpListener;
 use std::rc::Rc;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use super::{CloseServer, Serve};
 use crate::error::explain;
 use crate::extend::loop_local;
+use crate::lock::lock;
 use crate::net::{self, CloseReport};
+use crate::on_drop::OnDrop;
 use crate::stream::Transport;
 use crate::{LoopThread, Promise, Remote, now, remote_promise, set_timeout};
 
@@ -18,11 +20,42 @@ use crate::{LoopThread, Promise, Remote, now, remote_promise, set_timeout};
 #[derive(Default)]
 struct Serving(OnceCell<(net::Server, CloseServer)>);
 
+/// How many more connections a worker can take, as its boss sees it.
+pub(super) struct Room {
+    /// What its server has room for, and how many of those have been dealt and are on their way.
+    counts: Mutex<(usize, usize)>,
+    boss: Remote,
+}
+
+impl Room {
+    pub fn has_some(&self) -> bool {
+        let (room, on_their_way) = *lock(&self.counts);
+        room > on_their_way
+    }
+
+    /// Counts a connection as on its way, until the result is dropped.
+    pub fn reserve(self: &Arc<Self>) -> impl Sized + Send + use<> {
+        lock(&self.counts).1 += 1;
+        let room = Arc::clone(self);
+        OnDrop(move || room.change(|counts| counts.1 -= 1))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut (usize, usize))) {
+        let mut counts = lock(&self.counts);
+        let was_full = counts.0 <= counts.1;
+        change(&mut counts);
+        if was_full && counts.0 > counts.1 {
+            let _ = self.boss.execute(super::boss::accept_again); // If it has gone, nobody is waiting.
+        }
+    }
+}
+
 /// Dropping it stops the loop, and waits for that.
 pub(super) struct Worker {
     /// `None` once it is being waited for.
     thread: Option<LoopThread>,
     remote: Remote,
+    pub room: Arc<Room>,
 }
 
 impl Worker {
@@ -33,11 +66,17 @@ impl Worker {
     ) -> io::Result<Self> {
         let (report, started) = mpsc::channel();
         let thread = LoopThread::spawn_named(format!("worker {number}"))?;
-        let mut worker = Self { remote: thread.remote().unref(), thread: Some(thread) };
+        let room =
+            Arc::new(Room { counts: Mutex::new((usize::MAX, 0)), boss: crate::remote().unref() });
+        let mut worker =
+            Self { remote: thread.remote().unref(), thread: Some(thread), room: Arc::clone(&room) };
         worker.remote().execute(move || {
             let built = build(number).and_then(|server| {
                 let close: CloseServer = Rc::new(move |limit| server.close_within(limit));
                 loop_local::<Serving>().0.get_or_init(|| (server.net(), close));
+                if listener.is_none() {
+                    server.net().report_room_to(move |free| room.change(|counts| counts.0 = free));
+                }
                 listener.map_or(Ok(()), |listener| server.net().listen_std(listener).map(drop))
             });
             let _ = report.send(built); // The group is waiting for it.
@@ -97,4 +136,9 @@ pub(super) fn serve(connection: Box<dyn Transport>) {
         .0
         .get()
         .inspect(|(server, _)| server.accept_transport(connection, None));
+}
+
+/// Runs on the worker's thread.
+pub(super) fn make_room() {
+    loop_local::<Serving>().0.get().inspect(|(server, _)| server.make_room());
 }

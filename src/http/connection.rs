@@ -16,11 +16,14 @@ use std::time::{Duration, Instant};
 use super::exchange::Exchange;
 use super::h1::{HeadReader, Malformed, RequestHead};
 use super::outgoing::{Queue, Stage};
-use super::server::Service;
-use crate::net::Socket;
+use super::server::{Service, shorten_linger};
+use crate::net::{Server, Socket};
 use crate::stream::pipe::closed_early;
 use crate::stream::{Endpoint, Event, Events, Listener};
 use crate::{TimeSlice, now};
+
+/// At the cap, a new connection has this long for its first request before it counts as idle.
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     service: Rc<Service>,
@@ -47,6 +50,8 @@ enum Waiting {
     RestOfHead,
     /// For more of the body, or for a handler whose client has finished sending and may be gone.
     Progress,
+    /// For more of a body that has to keep up a minimum rate.
+    TimedBody,
     /// No limit: a handler may take its time, and an event stream may be quiet.
     Handler,
     /// The same, but the socket is paused, so the client's end would not be announced.
@@ -69,6 +74,10 @@ impl Connection {
         // A client may finish sending, and still be waiting for its answer.
         socket.set_allow_half_open(true);
         connection.wait_for(Waiting::FirstRequest, Waiting::Nothing);
+        if service.shared.closing.get() {
+            shorten_linger(socket);
+            connection.close_if_idle();
+        }
         socket.add_listener(
             Events::DATA | Events::END | Events::DRAIN | Events::TIMEOUT | Events::CLOSE,
             connection,
@@ -90,6 +99,19 @@ impl Connection {
         }
     }
 
+    /// Closes the connection that has been idle for longest, to make room for a new one.
+    pub fn close_longest_idle(sockets: &[Socket]) {
+        let idle = sockets.iter().filter_map(|socket| {
+            let (connection, idle_time) = (socket.listener::<Self>()?, socket.idle_time());
+            let is_idle = match connection.waiting.get() {
+                Waiting::FirstRequest => idle_time >= FIRST_REQUEST_GRACE,
+                waiting => waiting == Waiting::NextRequest && socket.queued_bytes() == 0,
+            };
+            is_idle.then_some((idle_time, connection))
+        });
+        idle.max_by_key(|(idle_time, _)| *idle_time).inspect(|(_, it)| it.close_if_idle());
+    }
+
     /// Runs exchanges for as long as `input` and the handlers allow.
     pub fn drive(&self, mut input: &[u8]) {
         let waited_for = self.waiting.replace(Waiting::Nothing);
@@ -102,14 +124,20 @@ impl Connection {
             if let Some(exchange) = &current {
                 exchange.attended.set(true);
                 if !exchange.advance(&mut input, &mut slice) {
-                    break;
+                    if !(self.peer_ended.get() && exchange.announce_departure()) {
+                        break;
+                    }
+                    continue; // Its listeners may have ended it.
                 }
                 if !exchange.leaves_connection_usable() {
                     return self.finish(exchange, input);
                 }
                 spare = current.take();
             }
-            if input.is_empty() || (spare.is_some() && slice.is_spent()) {
+            // A handler may have destroyed the socket, and then the requests behind its own are void.
+            if input.is_empty()
+                || (spare.is_some() && (slice.is_spent() || self.socket.is_closed()))
+            {
                 break;
             }
             current = self.read_head(&mut input, spare.take());
@@ -123,6 +151,10 @@ impl Connection {
         }
         self.hold_back(current.as_deref(), input);
         self.wait_for(self.what_comes_next(current.as_deref()), waited_for);
+        if let Some(left) = current.as_deref().and_then(Exchange::time_left_for_body) {
+            self.waiting.set(Waiting::TimedBody);
+            self.socket.set_timeout_exactly(left.min(self.service.limits().progress_timeout));
+        }
         self.exchange.set(current.inspect(|exchange| exchange.attended.set(false)));
     }
 
@@ -196,7 +228,7 @@ impl Connection {
         }
         let pause = current.is_some_and(|exchange| {
             let body_paused =
-                exchange.incoming.pause.get().is_on() && !exchange.incoming.is_complete();
+                exchange.incoming.feed.pause.get().is_on() && !exchange.incoming.is_complete();
             !exchange.wants_body() && (self.paused.get() || body_paused || !unused.is_empty())
         });
         match (self.paused.replace(pause), pause) {
@@ -239,7 +271,9 @@ impl Connection {
             _ if next == previous => return,
             Waiting::FirstRequest => limits.head_timeout,
             Waiting::NextRequest => limits.keep_alive_timeout,
-            Waiting::Progress | Waiting::HandlerWhilePaused => limits.progress_timeout,
+            Waiting::Progress | Waiting::TimedBody | Waiting::HandlerWhilePaused => {
+                limits.progress_timeout
+            }
             Waiting::Handler | Waiting::Nothing => Duration::MAX,
         });
     }
@@ -263,14 +297,14 @@ impl Connection {
             Waiting::Progress | Waiting::HandlerWhilePaused if self.socket.peer_has_finished() => {
                 self.socket.abort(timed_out("the response"))
             }
-            Waiting::Progress => {
+            Waiting::Progress | Waiting::TimedBody => {
                 self.with_exchange(|exchange| exchange.fail(408, timed_out("the request's body")))
             }
             Waiting::Handler | Waiting::HandlerWhilePaused | Waiting::Nothing => {}
             Waiting::FirstRequest | Waiting::RestOfHead => {
                 self.exchange.set(Some(self.refusal(408, timed_out("the request's head"))));
             }
-            Waiting::NextRequest if self.socket.queued_bytes() > 0 => self.close(),
+            Waiting::NextRequest if self.socket.undelivered_bytes() > 0 => self.close(),
             // With nothing to protect from a reset, there is no reason to linger.
             Waiting::NextRequest => {
                 self.close();
@@ -336,6 +370,8 @@ impl Listener for Connection {
             Event::Close(error) => self.with_exchange(|exchange| {
                 exchange.abandon_body(closed_early("connection", error));
                 exchange.lose_response(closed_early("connection", error));
+                // The handler goes on, so clients that come and leave must not start any number.
+                exchange.hold_while_handled(exchange.shared.server.get().map(Server::hold_a_place));
             }),
             _ => {}
         }

@@ -4,7 +4,8 @@
 //! the response that goes out (`outgoing`). The handler's calls only change them, and wake the
 //! connection. The connection calls [`Exchange::advance`], which is where listeners run.
 
-use std::cell::{Cell, RefCell};
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::Rc;
 
@@ -13,13 +14,14 @@ use super::date::DateCache;
 use super::h1::RequestHead;
 use super::incoming::Incoming;
 use super::outgoing::Outgoing;
-use crate::net::Socket;
+use crate::net::{self, Socket};
 use crate::stream::copy_error;
 use crate::{TimeSlice, Watcher};
 
 /// What exchanges need to know of their server.
 pub(super) struct Shared {
     pub service: Watcher,
+    pub server: OnceCell<net::Server>,
     /// The connections that have something to do, though their sockets have no event.
     pub woken: RefCell<Vec<Socket>>,
     pub limits: Cell<Limits>,
@@ -37,6 +39,8 @@ pub(super) struct Exchange {
     pub outgoing: Outgoing,
     /// The connection is advancing this exchange or is about to, so there is no need to wake it.
     pub attended: Cell<bool>,
+    /// What is counted against the server until the handler has finished.
+    charges: RefCell<Vec<Box<dyn Any>>>,
 }
 
 impl Exchange {
@@ -48,6 +52,7 @@ impl Exchange {
             incoming: Incoming::default(),
             outgoing: Outgoing::default(),
             attended: Cell::new(true),
+            charges: RefCell::default(),
         }
     }
 
@@ -68,7 +73,7 @@ impl Exchange {
         if self.close_response() {
             self.read_body(input, slice); // A close listener may have given up on the body.
         }
-        self.incoming.is_over() && self.outgoing.is_over()
+        self.incoming.feed.is_over() && self.outgoing.is_over()
     }
 
     /// Whether the connection can carry another request, now that this one is over.
@@ -100,10 +105,24 @@ impl Exchange {
         self.fail(500, io::Error::other(fault.to_string()));
     }
 
+    /// Keeps `charge` for as long as the handler is still working towards an answer.
+    pub fn hold_while_handled(&self, charge: impl Any) {
+        if self.outgoing.handles.get() > 0 && !self.outgoing.was_ended.get() {
+            self.charges.borrow_mut().push(Box::new(charge));
+        }
+    }
+
+    #[inline]
+    pub fn release_charges(&self) {
+        if !self.charges.borrow().is_empty() {
+            self.charges.take();
+        }
+    }
+
     /// Drops the listeners unheard. They may hold this very exchange.
     pub fn dismantle(&self) {
         self.outgoing.dismantle();
-        self.incoming.dismantle();
+        self.incoming.feed.dismantle();
     }
 
     #[inline]

@@ -6,67 +6,56 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
+use std::time::Duration;
 
 use super::exchange::Exchange;
 use super::h1::{BodyDecoder, Fields, Framing, Malformed, RequestHead};
 use crate::TimeSlice;
-use crate::stream::endpoint::Pause;
-use crate::stream::listeners::Listeners;
-use crate::stream::{Event, Events};
+use crate::extend::uptime;
+use crate::stream::feed::Feed;
 
 pub(super) struct Incoming {
-    pub listeners: Listeners,
-    pub pause: Cell<Pause>,
-    pub stage: Cell<Stage>,
+    pub feed: Feed,
     /// The client is holding the body back until it hears `100 Continue`.
     pub owes_continue: Cell<bool>,
     pub trailers: OnceCell<Box<Fields>>,
+    /// It is gathered for a handler that cannot go on without it.
+    pub is_collected: Cell<bool>,
     decoder: RefCell<BodyDecoder>,
     complete: Cell<bool>,
     discarded: Cell<u64>,
-    error: Cell<Option<io::Error>>,
+    pace: Cell<Pace>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    Open,
-    /// Given up on, and the listeners have yet to hear of it.
-    Failing,
-    Failed,
-    Ended,
+/// How fast the body has come, counting only the time for which we have been waiting for it.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    bytes: u64,
+    waited: Duration,
+    waiting_since: Option<Duration>,
 }
 
 impl Default for Incoming {
     fn default() -> Self {
-        Self {
-            listeners: Listeners::default(),
-            pause: Cell::default(),
-            stage: Cell::new(Stage::Open),
-            owes_continue: Cell::new(false),
-            trailers: OnceCell::new(),
-            decoder: RefCell::new(BodyDecoder::new(Framing::default())),
-            complete: Cell::new(true),
-            discarded: Cell::new(0),
-            error: Cell::new(None),
-        }
+        let (feed, owes_continue, trailers, is_collected, discarded, pace) = Default::default();
+        let (decoder, complete) = (BodyDecoder::new(Framing::default()).into(), true.into());
+        Self { feed, owes_continue, trailers, is_collected, decoder, complete, discarded, pace }
     }
 }
 
 impl Incoming {
     #[inline]
     pub fn restart(&mut self, head: &RequestHead) {
-        self.pause.take();
-        self.stage.set(Stage::Open);
+        self.feed.restart();
         self.owes_continue.set(head.expects_continue());
         self.trailers.take();
+        self.is_collected.set(false);
         *self.decoder.get_mut() = BodyDecoder::new(head.framing());
         self.complete.set(self.decoder.get_mut().is_done());
         self.discarded.set(0);
-    }
-
-    #[inline]
-    pub fn is_asked_for(&self) -> bool {
-        self.listeners.wanted().has(Events::DATA | Events::END)
+        if !self.is_complete() {
+            self.pace.take();
+        }
     }
 
     /// Whether its last byte has been taken off the connection.
@@ -76,21 +65,17 @@ impl Incoming {
     }
 
     #[inline]
-    pub fn is_over(&self) -> bool {
-        matches!(self.stage.get(), Stage::Ended | Stage::Failed)
-    }
-
-    #[inline]
     pub fn remaining(&self) -> Option<u64> {
         self.decoder.borrow().remaining()
     }
 
-    pub fn dismantle(&self) {
-        if !self.is_over() {
-            self.stage.set(Stage::Failed);
-        }
-        self.listeners.clear();
+    pub fn has_discarded_some(&self) -> bool {
+        self.discarded.get() > 0
     }
+}
+
+pub(super) fn not_wanted() -> io::Error {
+    io::Error::other("the body is gone: the response ended before it was asked for")
 }
 
 impl Exchange {
@@ -98,9 +83,9 @@ impl Exchange {
     #[inline]
     pub fn wants_body(&self) -> bool {
         let incoming = &self.incoming;
-        incoming.stage.get() == Stage::Open
-            && if incoming.is_asked_for() {
-                !incoming.pause.get().is_on()
+        incoming.feed.is_open()
+            && if incoming.feed.is_asked_for() {
+                !incoming.feed.pause.get().is_on()
             } else {
                 !self.outgoing.is_open()
             }
@@ -114,10 +99,10 @@ impl Exchange {
         let small = |remaining: u64| remaining <= self.shared.limits.get().max_unwanted_body;
         if incoming.is_complete() {
             true
-        } else if incoming.stage.get() != Stage::Open || incoming.owes_continue.get() {
+        } else if !incoming.feed.is_open() || incoming.owes_continue.get() {
             false
-        } else if incoming.is_asked_for() {
-            !(answered && incoming.pause.get().is_on())
+        } else if incoming.feed.is_asked_for() {
+            !(answered && incoming.feed.pause.get().is_on())
         } else {
             !answered || incoming.remaining().is_none_or(small)
         }
@@ -129,34 +114,55 @@ impl Exchange {
         }
     }
 
+    /// How much longer a body that is collected or discarded may take, going by what has come so far.
+    /// A client that trickles one would otherwise hold its connection for as long as it liked.
+    pub fn time_left_for_body(&self) -> Option<Duration> {
+        let (incoming, limits) = (&self.incoming, self.shared.limits.get());
+        if incoming.is_complete() {
+            return None;
+        }
+        let is_timed =
+            self.wants_body() && (incoming.is_collected.get() || !incoming.feed.is_asked_for());
+        let (mut pace, now) = (incoming.pace.get(), uptime());
+        pace.waited += pace.waiting_since.map_or(Duration::ZERO, |since| now - since);
+        pace.waiting_since = is_timed.then_some(now);
+        incoming.pace.set(pace);
+        let earned = Duration::from_millis((1000 * pace.bytes).checked_div(limits.min_body_rate)?);
+        is_timed.then(|| earned.max(limits.slow_body_grace).saturating_sub(pace.waited))
+    }
+
     #[inline]
     pub fn read_body(&self, input: &mut &[u8], slice: &mut TimeSlice) {
-        let incoming = &self.incoming;
+        let (incoming, feed) = (&self.incoming, &self.incoming.feed);
+        if feed.pause.get().is_by_user() && self.outgoing.is_a_refusal() {
+            // The handler has no more use for it, and the client may not read before it has sent all.
+            self.abandon_body(io::Error::other(
+                "the request was refused while its body was paused",
+            ));
+        }
         while self.wants_body() {
-            if incoming.is_complete() {
-                return self.end_body();
-            }
-            if !incoming.is_asked_for() && !self.is_worth_discarding() {
-                self.abandon_body(io::Error::other(
-                    "the response ended, and the body was not wanted",
-                ));
+            if feed.has_returned_bytes() && feed.is_asked_for() {
+                self.check(feed.deliver_returned());
+            } else if incoming.is_complete()
+                && !incoming.has_discarded_some()
+                && !feed.has_returned_bytes()
+            {
+                return self.check(feed.end());
+            } else if incoming.is_complete() || !(feed.is_asked_for() || self.is_worth_discarding())
+            {
+                self.abandon_body(not_wanted());
             } else if input.is_empty() || slice.is_spent() {
                 return;
             } else {
                 self.read_piece(input);
             }
         }
-        if incoming.stage.get() == Stage::Failing {
-            incoming.stage.set(Stage::Failed);
-            incoming.listeners.emit(Event::Close(incoming.error.take().as_ref()));
-        }
+        feed.announce_failure();
     }
 
     #[cold]
     pub fn abandon_body(&self, error: io::Error) {
-        if self.incoming.stage.get() == Stage::Open {
-            self.incoming.stage.set(Stage::Failing);
-            self.incoming.error.set(Some(error));
+        if self.incoming.feed.fail(error) {
             self.wake();
         }
     }
@@ -180,27 +186,18 @@ impl Exchange {
             incoming.trailers.get_or_init(|| Box::new(trailers));
         }
         drop(decoder);
+        let used = (available - input.len()) as u64;
+        incoming.pace.update(|pace| Pace { bytes: pace.bytes + used, ..pace });
         match decoded {
             Err(malformed) => self.reject(malformed),
-            Ok(_) if !incoming.is_asked_for() => {
-                incoming.discarded.update(|bytes| bytes + (available - input.len()) as u64)
-            }
-            Ok([]) => {}
-            Ok(piece) => self.tell_body_listeners(Event::Data(piece)),
+            Ok(piece) if incoming.feed.is_asked_for() => self.check(incoming.feed.deliver(piece)),
+            Ok(_) => incoming.discarded.update(|bytes| bytes + used),
         }
     }
 
     #[inline]
-    fn end_body(&self) {
-        let incoming = &self.incoming;
-        incoming.stage.set(Stage::Ended);
-        self.tell_body_listeners(Event::End);
-        self.tell_body_listeners(Event::Close(None));
-    }
-
-    #[inline]
-    fn tell_body_listeners(&self, event: Event<'_>) {
-        if !self.incoming.listeners.emit(event) {
+    fn check(&self, listeners_finished: bool) {
+        if !listeners_finished {
             self.fail_after_panic();
         }
     }

@@ -24,6 +24,11 @@ pub struct Limits {
     /// How long a body that is being read may stand still, and a response to a client that has
     /// finished sending. Past it the connection closes, and the response is aborted.
     pub progress_timeout: Duration,
+    /// The least bytes per second, on average, of a body that is collected or discarded. Under it,
+    /// 408. Time for which the server has paused does not count, and zero turns it off.
+    pub min_body_rate: u64,
+    /// How long a body is waited for before `min_body_rate` applies.
+    pub slow_body_grace: Duration,
     /// The most that [`Request::bytes`](super::Request::bytes) collects. Past it, 413.
     pub max_body: usize,
     /// The most of an unwanted body that is read and dropped to keep the connection.
@@ -40,6 +45,10 @@ impl Limits {
     pub const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(75);
     /// The same patience as for a stalled write.
     pub const PROGRESS_TIMEOUT: Duration = crate::net::Limits::WRITE_TIMEOUT;
+    /// Far below the worst mobile link, and far above a client that only keeps a connection busy.
+    pub const MIN_BODY_RATE: u64 = 240;
+    /// The same patience as for a head.
+    pub const SLOW_BODY_GRACE: Duration = Self::HEAD_TIMEOUT;
     /// Room for a large photograph. Anything larger should be streamed, which has no limit.
     pub const MAX_BODY: usize = 32 * 1024 * 1024;
     /// Beyond this, a new connection is cheaper than reading on.
@@ -53,6 +62,8 @@ impl Default for Limits {
             head_timeout: Self::HEAD_TIMEOUT,
             keep_alive_timeout: Self::KEEP_ALIVE_TIMEOUT,
             progress_timeout: Self::PROGRESS_TIMEOUT,
+            min_body_rate: Self::MIN_BODY_RATE,
+            slow_body_grace: Self::SLOW_BODY_GRACE,
             max_body: Self::MAX_BODY,
             max_unwanted_body: Self::MAX_UNWANTED_BODY,
             socket: crate::net::Limits::default(),

@@ -14,7 +14,7 @@ use super::exchange::Exchange;
 use super::h1::{Circumstances, Frame, Misuse, ResponseWriter, reason_phrase};
 use crate::net::Socket;
 use crate::stream::listeners::Listeners;
-use crate::stream::{Endpoint, Event, Events, Source};
+use crate::stream::{Endpoint, Event, Events, Source, copy_error};
 
 /// How much of a body that is left out, as for `HEAD`, a handler may stream before it is stopped.
 /// Nothing pushes back on bytes that are not sent, so an endless stream would never yield.
@@ -29,10 +29,14 @@ pub(super) struct Outgoing {
     pub handles: Cell<usize>,
     pub queue: Cell<Queue>,
     pub aborted: Cell<bool>,
+    /// The handler has called `end`, whether or not there was still a client to hear it.
+    pub was_ended: Cell<bool>,
+    /// The client finished sending before the head had gone, and so has probably left.
+    pub client_has_left: Cell<bool>,
     /// The body stops short, so the connection must end.
     cut_short: Cell<bool>,
     omitted: Cell<usize>,
-    error: Cell<Option<io::Error>>,
+    error: RefCell<Option<io::Error>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -62,6 +66,8 @@ impl Outgoing {
         self.stage.set(Stage::Open);
         self.queue.set(Queue::HasRoom);
         self.aborted.set(false);
+        self.was_ended.set(false);
+        self.client_has_left.set(false);
         self.cut_short.set(false);
         self.omitted.set(0);
     }
@@ -89,6 +95,16 @@ impl Outgoing {
     #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.writer.borrow().heap_bytes()
+    }
+
+    #[inline]
+    pub fn error(&self) -> Option<io::Error> {
+        self.aborted.get().then(|| self.error.borrow().as_ref().map(copy_error))?
+    }
+
+    /// Whether it has ended with an error's status.
+    pub fn is_a_refusal(&self) -> bool {
+        !self.is_open() && self.writer.borrow().status() >= 400
     }
 
     pub fn dismantle(&self) {
@@ -130,6 +146,20 @@ impl Exchange {
     /// Frames a piece of `length` bytes for `write` to send. Returns whether there is room for more.
     #[inline]
     pub fn send_with(
+        &self,
+        length: usize,
+        last: bool,
+        write: impl FnOnce(Socket, Frame<'_>) -> bool,
+    ) -> bool {
+        if last {
+            self.outgoing.was_ended.set(true);
+            self.release_charges();
+        }
+        self.send_frame(length, last, write)
+    }
+
+    #[inline]
+    fn send_frame(
         &self,
         length: usize,
         last: bool,
@@ -211,7 +241,11 @@ impl Exchange {
             // What went wrong inside the server is for its log, not for the client.
             let explanation =
                 if status == 500 { reason_phrase(status).to_owned() } else { error.to_string() };
-            self.send((explanation + "\n").as_bytes(), true);
+            // This is not the handler's `end`, so what is counted against the handler stays.
+            let body = explanation + "\n";
+            self.send_frame(body.len(), true, |socket, frame| {
+                frame.write_to(socket, body.as_bytes())
+            });
         }
         self.abort_response(error);
     }
@@ -220,7 +254,7 @@ impl Exchange {
     pub fn abort_response(&self, error: io::Error) {
         let outgoing = &self.outgoing;
         if !outgoing.is_over() && !outgoing.aborted.replace(true) {
-            outgoing.error.set(Some(error));
+            outgoing.error.replace(Some(error));
             outgoing.stage.set(Stage::Ended);
             self.wake();
         }
@@ -247,6 +281,14 @@ impl Exchange {
     #[inline]
     pub fn lose_last_handle(&self) {
         let outgoing = &self.outgoing;
+        self.release_charges();
+        if outgoing.client_has_left.get() && outgoing.is_open() && !outgoing.has_started() {
+            // Letting go is the right answer to `on_abort`, so it is no fault.
+            return self.fail(
+                500,
+                io::Error::new(io::ErrorKind::ConnectionAborted, "the client has left"),
+            );
+        }
         // A drain listener is lent a `Response`, so one that is about to run can still answer.
         if outgoing.is_open()
             && !(outgoing.queue.get() != Queue::HasRoom
@@ -254,6 +296,20 @@ impl Exchange {
         {
             self.fail_internally("the response was dropped before its end");
         }
+    }
+
+    /// A FIN may mean that the client has left, or only that it has finished sending. So the abort
+    /// listeners are told, but a reply that is written later is still sent.
+    /// Returns whether that has happened now.
+    pub fn announce_departure(&self) -> bool {
+        let outgoing = &self.outgoing;
+        let is_news = outgoing.is_open()
+            && !outgoing.has_started()
+            && !outgoing.client_has_left.replace(true);
+        if is_news && !outgoing.listeners.emit(Event::End) {
+            self.fail_after_panic();
+        }
+        is_news
     }
 
     #[inline]
@@ -277,7 +333,7 @@ impl Exchange {
             return false;
         }
         outgoing.stage.set(Stage::Over);
-        let error = outgoing.error.take();
+        let error = outgoing.error();
         if error.is_none() {
             outgoing.listeners.emit(Event::Flushed);
         }

@@ -8,12 +8,14 @@ use std::{fmt, io};
 use super::Fields;
 use super::exchange::Exchange;
 use super::h1::Framing;
-use super::incoming::Stage;
+use super::incoming::not_wanted;
 use crate::Promise;
 use crate::net::Socket;
-use crate::stream::collect::collect;
+use crate::stream::budget::Intake;
+use crate::stream::collect::{Collectable, collect};
 use crate::stream::endpoint::source_methods;
-use crate::stream::{Endpoint, Events, Listener, Source};
+use crate::stream::reading::{Past, Readable};
+use crate::stream::{Bytes, Endpoint, Events, Listener, Source};
 
 /// A request's head, and its body as a source of bytes. Clones are the same request.
 ///
@@ -100,7 +102,7 @@ impl Request {
     }
 
     /// Collects the whole body. Past [`Limits::max_body`](super::Limits::max_body) it answers 413
-    /// itself, and resolves to an error.
+    /// itself, and resolves to an error. It answers 503 if the loop's memory budget has no room for it.
     #[track_caller]
     pub fn bytes(&self) -> Promise<io::Result<Vec<u8>>> {
         self.bytes_up_to(self.0.shared.limits.get().max_body)
@@ -110,18 +112,20 @@ impl Request {
     #[track_caller]
     pub fn bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
         let exchange = Rc::clone(&self.0);
-        collect(self, self.0.incoming.remaining(), max_bytes, move |error| {
-            exchange.fail(413, error)
+        exchange.incoming.is_collected.set(true);
+        collect(self, max_bytes, move |error| {
+            exchange.fail(if error.kind() == io::ErrorKind::OutOfMemory { 503 } else { 413 }, error)
         })
     }
 
     /// [`bytes_up_to`](Self::bytes_up_to) for a handler that words its own refusals. Past the limit
-    /// it resolves to a [`FileTooLarge`](io::ErrorKind::FileTooLarge) error and answers nothing. The
+    /// it resolves to a [`FileTooLarge`](io::ErrorKind::FileTooLarge) error, or `OutOfMemory` for the budget, and answers nothing. The
     /// rest of the body is given up, so the connection closes after your answer.
     #[track_caller]
     pub fn try_bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
         let request = self.clone();
-        collect(self, self.0.incoming.remaining(), max_bytes, move |error| request.abort(error))
+        self.0.incoming.is_collected.set(true);
+        collect(self, max_bytes, move |error| request.abort(error))
     }
 
     /// The fields that followed a chunked body, once it has ended.
@@ -137,15 +141,24 @@ impl Endpoint for Request {
 
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
         let incoming = &self.0.incoming;
-        if incoming.is_over() {
-            return false;
+        if incoming.has_discarded_some() && events.has(Events::DATA | Events::END) {
+            self.0.abandon_body(not_wanted());
         }
-        incoming.listeners.add(events, listener);
-        if incoming.is_asked_for() {
+        let is_added = incoming.feed.add_listener(events, listener);
+        if is_added && incoming.feed.is_asked_for() {
             self.0.send_continue_if_owed();
         }
         self.0.wake();
-        true
+        is_added
+    }
+
+    fn off(&self, listener: &Rc<dyn Listener>) {
+        self.0.incoming.feed.listeners.remove(listener);
+        self.0.wake();
+    }
+
+    fn outcome(&self) -> Option<io::Result<()>> {
+        self.0.incoming.feed.outcome()
     }
 
     /// Gives up on the body, and so on the connection. The request can still be answered.
@@ -156,22 +169,43 @@ impl Endpoint for Request {
 
 impl Source for Request {
     fn pause(&self) {
-        self.0.incoming.pause.update(|pause| pause.with_user(true));
+        self.0.incoming.feed.pause.update(|pause| pause.with_user(true));
         self.0.wake();
     }
 
     fn resume(&self) {
-        self.0.incoming.pause.update(|pause| pause.with_user(false));
+        self.0.incoming.feed.pause.update(|pause| pause.with_user(false));
         self.0.wake();
     }
 
     fn set_held(&self, held: bool) {
-        self.0.incoming.pause.update(|pause| pause.with_pipe(held));
+        self.0.incoming.feed.pause.update(|pause| pause.with_pipe(held));
         self.0.wake();
     }
 
     fn has_ended(&self) -> bool {
-        self.0.incoming.stage.get() == Stage::Ended
+        self.0.incoming.feed.has_ended()
+    }
+}
+
+impl Readable for Request {
+    fn past(&self) -> Option<Past> {
+        self.0.incoming.feed.past()
+    }
+
+    fn put_back(&self, bytes: Bytes) {
+        self.0.incoming.feed.put_back(bytes);
+        self.0.wake();
+    }
+}
+
+impl Collectable for Request {
+    fn announced_length(&self) -> Option<u64> {
+        self.0.incoming.remaining().filter(|_| !self.0.incoming.feed.has_returned_bytes())
+    }
+
+    fn keep_counting(&self, intake: Intake) {
+        self.0.hold_while_handled(intake);
     }
 }
 

@@ -4,10 +4,11 @@ use std::rc::Rc;
 use std::{fmt, io};
 
 use super::exchange::Exchange;
+use super::outgoing::Queue;
 use crate::extend::has_loop;
 use crate::net::Socket;
-use crate::stream::endpoint::{listen, listen_for_close};
-use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
+use crate::stream::endpoint::{listen, listen_once, sink_methods};
+use crate::stream::{Bytes, Endpoint, Event, Events, Listener, Sink};
 
 /// The answer to one request. Keep it for as long as answering takes; clones are the same response.
 ///
@@ -81,6 +82,8 @@ impl Response {
         self.send_shared(data.into(), true);
     }
 
+    sink_methods!();
+
     /// Gives up on the response: 500 if it has not started, and otherwise the connection is closed
     /// so that the client can tell that the body is incomplete.
     pub fn destroy(&self) {
@@ -94,15 +97,20 @@ impl Response {
         listen(self, Events::DRAIN, move |_| listener(&Self::new(&exchange)));
     }
 
-    /// Calls `listener` if the response cannot be delivered whole, most often because the client
+    /// Calls `listener` once if the response cannot be delivered whole, most often because the client
     /// has left. It is called even if that has happened already.
+    ///
+    /// A client that ends its side of the connection before the head has been sent counts as having
+    /// left. In case it is still reading, a reply that is written after that is sent all the same.
     #[track_caller]
     pub fn on_abort(&self, listener: impl FnOnce() + 'static) {
-        if self.0.outgoing.is_over() && self.0.outgoing.aborted.get() && has_loop() {
+        let outgoing = &self.0.outgoing;
+        let has_left = outgoing.client_has_left.get() && !outgoing.has_started();
+        if (has_left || (outgoing.is_over() && outgoing.aborted.get())) && has_loop() {
             return crate::queue_microtask(listener);
         }
-        listen_for_close(self, |error| {
-            if error.is_some() {
+        listen_once(self, Events::END | Events::CLOSE, |event| {
+            if !matches!(event, Event::Close(None)) {
                 listener();
             }
         });
@@ -184,6 +192,14 @@ impl Endpoint for Response {
         !over
     }
 
+    fn off(&self, listener: &Rc<dyn Listener>) {
+        self.0.outgoing.listeners.remove(listener);
+    }
+
+    fn outcome(&self) -> Option<io::Result<()>> {
+        self.0.outgoing.is_over().then(|| self.0.outgoing.error().map_or(Ok(()), Err))
+    }
+
     fn abort(&self, error: io::Error) {
         if self.0.outgoing.is_open() {
             self.0.fail(500, error);
@@ -194,6 +210,13 @@ impl Endpoint for Response {
 impl Sink for Response {
     fn write(&self, data: &[u8]) -> bool {
         Response::write(self, data)
+    }
+
+    fn has_room(&self) -> bool {
+        let outgoing = &self.0.outgoing;
+        outgoing.queue.get() == Queue::HasRoom
+            && !outgoing.aborted.get()
+            && !self.0.socket.is_closed()
     }
 
     fn end(&self) {

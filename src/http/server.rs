@@ -1,6 +1,6 @@
 //! The HTTP server: a `net` server whose sockets each get a `Connection`.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
@@ -13,9 +13,9 @@ use super::exchange::{Exchange, Shared};
 use super::{CloseReport, Limits, Request, Response};
 use crate::error::report;
 use crate::extend::Scope;
-use crate::net::callback_list::CallbackList;
 use crate::net::{self, Socket, ToAddress};
 use crate::on_drop::OnDrop;
+use crate::stream::listener_list::CallbackList;
 use crate::stream::pool::Pool;
 use crate::{Promise, Watch, Watcher};
 
@@ -30,6 +30,7 @@ pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server
     let watcher = Watcher::new_with(|service| {
         let shared = Shared {
             service,
+            server: OnceCell::new(),
             woken: RefCell::default(),
             limits: Cell::default(),
             closing: Cell::new(false),
@@ -50,6 +51,8 @@ pub fn create_server(handler: impl FnMut(Request, Response) + 'static) -> Server
         let _kept = &owner;
         watcher.get::<Service>().inspect(|service| Connection::attach(service, socket));
     });
+    net.make_room_with(Connection::close_longest_idle);
+    watcher.get::<Service>().map(|service| service.shared.server.set(net));
     Server { net, service: watcher }
 }
 
@@ -89,7 +92,7 @@ fn comes_from_the_client(error: &(dyn Error + 'static)) -> bool {
             error.kind(),
             BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof
         );
-        has_left || matches!(error.kind(), FileTooLarge | InvalidData | TimedOut)
+        has_left || matches!(error.kind(), FileTooLarge | InvalidData | OutOfMemory | TimedOut)
     })
 }
 
@@ -157,7 +160,7 @@ impl Server {
     #[track_caller]
     pub fn on_request(&self, listener: impl FnMut(&Request, &Response) + 'static) {
         if let Some(service) = self.service.get::<Service>() {
-            service.observers.add(Rc::new(RefCell::new(listener)));
+            service.observers.push(Rc::new(RefCell::new(listener)));
         }
     }
 
@@ -168,7 +171,8 @@ impl Server {
         *self
     }
 
-    /// Pauses accepting while `count` connections are open.
+    /// Serves at most `count` connections at once. At that cap, idle connections are closed to let new
+    /// ones in. A handler whose client has left counts as a connection until it has finished.
     pub fn set_max_connections(&self, count: usize) -> Self {
         self.net.set_max_connections(count);
         *self
@@ -186,10 +190,7 @@ impl Server {
     /// [`close`](Self::close) with a deadline of your own.
     pub fn close_within(&self, limit: Duration) -> Promise<CloseReport> {
         self.service.get::<Service>().inspect(|service| service.shared.closing.set(true));
-        for socket in self.net.sockets() {
-            let limits = socket.limits();
-            socket.set_limits(net::Limits { linger: limits.linger.min(CLOSING_LINGER), ..limits });
-        }
+        self.net.sockets().into_iter().for_each(shorten_linger);
         self.close_idle_connections();
         self.net.close_within(limit)
     }
@@ -217,6 +218,11 @@ impl Server {
         self.net.reref();
         *self
     }
+}
+
+pub(super) fn shorten_linger(socket: Socket) {
+    let limits = socket.limits();
+    socket.set_limits(net::Limits { linger: limits.linger.min(CLOSING_LINGER), ..limits });
 }
 
 impl crate::group::Serve for Server {

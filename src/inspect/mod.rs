@@ -6,6 +6,7 @@
 //! |---|---|
 //! | Why is it still running? | [`handles`]; in a test, [`run_within`] |
 //! | How busy is it? | [`load`] |
+//! | How much are its clients making it hold? | `memory` |
 //! | Who blocked it? | A warning in the log, past [`SLOW_CALLBACK`] |
 //! | Who is blocking it now? | [`watchdog`] |
 //! | What happened, in what order? | The `trace` feature, and `TIDEWHEEL_TRACE=out.html` or `out.json` |
@@ -27,6 +28,8 @@ mod stopwatch;
 mod trace;
 mod watchdog;
 
+#[cfg(feature = "net")]
+pub use crate::stream::budget::memory;
 pub use handles::{Handle, Handles, handles, run_within};
 pub use load::{Callbacks, Load, load};
 pub use stopwatch::{SLOW_CALLBACK, set_slow_callback_limit};

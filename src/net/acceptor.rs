@@ -13,6 +13,9 @@ use crate::{Readiness, TimeSlice, Timer, Watch, Watcher};
 /// Connections accepted in one turn, at most, so that a crowd at the door does not starve those inside.
 const ACCEPTS_PER_TURN: usize = 256;
 
+/// More than any listen backlog holds. It ends the draining if new clients keep it going.
+const MAX_ACCEPTS_AT_THE_CLOSE: usize = 65_536;
+
 /// A failed accept uses up the event but leaves the connection waiting, so it must be retried.
 /// This is seldom enough to cost nothing, and soon enough that clients do not give up.
 const RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -40,11 +43,16 @@ pub(crate) trait Admit {
     fn is_full(&self) -> bool {
         false
     }
+
+    /// Called while it is full and a client is waiting. It may close a connection that is idle.
+    fn make_room(&self) {}
 }
 
 pub(crate) struct Acceptor {
     destination: Box<dyn Admit>,
     incoming: RefCell<Option<Box<dyn Incoming>>>,
+    /// The first of the clients that wait for room. Only by accepting one can we know that there is any.
+    waiting: Cell<Option<Box<dyn Transport>>>,
     retry: Cell<Option<Timer>>,
     /// Set from the first failure until all who waited have been accepted, so it is logged once.
     struggling: Cell<bool>,
@@ -59,6 +67,7 @@ impl Acceptor {
         let acceptor = Rc::new(Self {
             destination,
             incoming: RefCell::new(None),
+            waiting: Cell::new(None),
             retry: Cell::new(None),
             struggling: Cell::new(false),
         });
@@ -71,19 +80,25 @@ impl Acceptor {
     }
 
     /// Frees the port now, not in the close phase, so that the caller can listen on it again.
-    pub fn stop(watcher: Watcher) {
-        let Some(acceptor) = watcher.get::<Self>() else { return };
+    /// Returns the clients that had connected and were waiting to be accepted.
+    pub fn stop(watcher: Watcher) -> Vec<Box<dyn Transport>> {
+        let Some(acceptor) = watcher.get::<Self>() else { return Vec::new() };
+        let mut waiting = Vec::from_iter(acceptor.waiting.take());
         if let Some(mut incoming) = acceptor.incoming.take() {
+            let accepted = (0..MAX_ACCEPTS_AT_THE_CLOSE).map(|_| incoming.accept());
+            waiting.extend(
+                accepted
+                    .filter(|it| !it.as_ref().is_err_and(concerns_one_client))
+                    .map_while(Result::ok),
+            );
             let _ = watcher.deregister(incoming.source()); // It is dropped next, whatever happens.
         }
         acceptor.retry.take().inspect(Timer::cancel);
         watcher.close();
+        waiting
     }
 
-    fn retry_later(&self, watcher: Watcher, error: &io::Error) {
-        if !self.struggling.replace(true) {
-            report!("cannot accept connections; they wait until it is possible again: {error}");
-        }
+    fn retry_later(&self, watcher: Watcher) {
         let timer = set_time_limit(RETRY_DELAY, move || watcher.run_again());
         self.retry.replace(Some(timer)).inspect(Timer::cancel);
     }
@@ -105,23 +120,27 @@ impl Watch for Acceptor {
     fn on_run_again(&self, watcher: Watcher) {
         let mut slice = TimeSlice::new();
         for _ in 0..ACCEPTS_PER_TURN {
-            if self.destination.is_full() {
-                return;
-            }
-            let Some(accepted) = self.incoming.borrow().as_ref().map(|incoming| incoming.accept())
-            else {
-                return;
-            };
-            match accepted {
-                Ok(transport) => self.destination.admit(transport),
-                Err(error) => match error.kind() {
-                    ErrorKind::WouldBlock => return self.struggling.set(false),
-                    // These concern one connection, which has gone already.
-                    ErrorKind::ConnectionAborted
-                    | ErrorKind::ConnectionReset
-                    | ErrorKind::Interrupted => {}
-                    _ => return self.retry_later(watcher, &error),
-                },
+            let next = || Some(self.incoming.borrow().as_ref()?.accept());
+            match self.waiting.take().map(Ok).or_else(next) {
+                None => return,
+                Some(Ok(transport)) if self.destination.is_full() => {
+                    self.waiting.set(Some(transport));
+                    self.destination.make_room();
+                    return self.retry_later(watcher);
+                }
+                Some(Ok(transport)) => self.destination.admit(transport),
+                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {
+                    return self.struggling.set(false);
+                }
+                Some(Err(error)) if concerns_one_client(&error) => {}
+                Some(Err(error)) => {
+                    if !self.struggling.replace(true) {
+                        report!(
+                            "cannot accept connections; they wait until it is possible again: {error}"
+                        );
+                    }
+                    return self.retry_later(watcher);
+                }
             }
             if slice.is_spent() {
                 break;
@@ -129,4 +148,12 @@ impl Watch for Acceptor {
         }
         watcher.run_again();
     }
+}
+
+/// Such a client has gone already, and the next may be fine.
+fn concerns_one_client(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset | ErrorKind::Interrupted
+    )
 }

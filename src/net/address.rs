@@ -20,24 +20,30 @@ pub enum Address {
 }
 
 /// Something that names an [`Address`]: `"127.0.0.1:8000"`, `"[::1]:8000"`, `"localhost:8000"`, a
-/// `SocketAddr`, or a pair of a host and a port. A Unix socket is `"unix:/run/app.sock"` or a `Path`.
+/// `SocketAddr`, or a pair of a host and a port. A Unix socket is `"unix:/run/app.sock"` or a `Path`,
+/// and on Linux `"unix:@name"` is an abstract one, which has no file.
 pub trait ToAddress {
     /// The address, or an error that says what is wrong with it.
     fn to_address(&self) -> io::Result<Address>;
 }
 
 impl Address {
-    /// The IP address to bind. Binding answers at once, so it cannot wait for a look-up.
+    /// The IP address to bind. Binding answers at once, so a name is looked up on this thread.
     pub(crate) fn to_local(&self) -> io::Result<SocketAddr> {
         match self {
             Self::Ip(address) => Ok(*address),
             Self::Name(host, port) if host.eq_ignore_ascii_case("localhost") => {
                 Ok((Ipv4Addr::LOCALHOST, *port).into())
             }
-            _ => Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "the host must be an IP address or localhost",
-            )),
+            Self::Name(host, port) => {
+                let mut local = super::dns::blocking_lookup(host)()?[0];
+                local.set_port(*port);
+                Ok(local)
+            }
+            #[cfg(unix)]
+            Self::Unix(_) => {
+                Err(io::Error::new(io::ErrorKind::InvalidInput, "it must be a host and a port"))
+            }
         }
     }
 }
@@ -48,7 +54,9 @@ impl fmt::Display for Address {
             Self::Ip(address) => address.fmt(formatter),
             Self::Name(host, port) => write!(formatter, "{host}:{port}"),
             #[cfg(unix)]
-            Self::Unix(path) => write!(formatter, "unix:{}", path.display()),
+            Self::Unix(path) => {
+                write!(formatter, "unix:{}", path.to_string_lossy().replace('\0', "@"))
+            }
         }
     }
 }
@@ -58,7 +66,9 @@ impl ToAddress for str {
         let text = self.trim();
         #[cfg(unix)]
         if let Some(path) = text.strip_prefix("unix:") {
-            return Path::new(path).to_address();
+            // A zero byte in front is how Linux marks a name that is not a file.
+            let path = path.strip_prefix('@').map_or(path.to_owned(), |name| format!("\0{name}"));
+            return Path::new(&path).to_address();
         }
         if let Ok(address) = text.parse() {
             return Ok(Address::Ip(address));
@@ -69,7 +79,7 @@ impl ToAddress for str {
         if host.contains('/') {
             return Err(invalid(text, "give a host and a port, not a URL"));
         }
-        if host.contains(':') {
+        if host.contains(':') && !(host.starts_with('[') && host.contains('%')) {
             return Err(invalid(
                 text,
                 "write an IPv6 address in brackets and with a port, as in [::1]:8000",
@@ -89,7 +99,7 @@ impl ToAddress for (&str, u16) {
             Err(_) if host.is_empty() => {
                 Err(invalid(&format!(":{port}"), "it needs a host, as in 127.0.0.1:8000"))
             }
-            Err(_) => Ok(Address::Name(host.to_owned(), port)),
+            Err(_) => Ok(Address::Name(host.trim_matches(['[', ']']).to_owned(), port)),
         }
     }
 }

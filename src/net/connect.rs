@@ -47,8 +47,9 @@ pub(crate) fn dial(address: io::Result<Address>) -> Dialling {
             let (found, lookup) = start_lookup(&host);
             lookup.unref();
             found.and_then(move |found| match found {
-                Ok(ips) => {
-                    race::start(Some(host), ips.into_iter().map(|ip| (ip, port).into()).collect())
+                Ok(mut addresses) => {
+                    addresses.iter_mut().for_each(|address| address.set_port(port));
+                    race::start(Some(host), addresses)
                 }
                 Err(error) => Promise::resolved(Err(error)),
             })

@@ -5,8 +5,10 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
+
+use dns_lookup::{AddrInfoHints, LookupErrorKind, SockType, getaddrinfo};
 
 use crate::error::explain;
 use crate::{BlockingPool, JobHandle, Promise};
@@ -17,46 +19,60 @@ const MAX_LOOKUPS_AT_ONCE: usize = 32;
 static POOL: LazyLock<BlockingPool> =
     LazyLock::new(|| BlockingPool::new("tidewheel-dns", MAX_LOOKUPS_AT_ONCE));
 
-type Resolve = Arc<dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync>;
+/// It gives socket addresses, with port 0, since only those can carry an IPv6 address's scope.
+type Resolve = Arc<dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
 
 thread_local! {
     static RESOLVER: RefCell<Resolve> = RefCell::new(Arc::new(ask_the_system));
 }
 
 /// The addresses of `host`, the best first. There is at least one, or an error that names the host:
-/// `NotFound`, if the resolver had no answer.
+/// `NotFound` if there is no such name, and `ResourceBusy` if no name server answered, so that it is
+/// worth trying again.
 #[must_use = "a look-up is cancelled when dropped: await it, or call `then`"]
 #[track_caller]
 pub fn lookup(host: &str) -> Promise<io::Result<Vec<IpAddr>>> {
-    start_lookup(host).0
+    let ips = |found: Vec<SocketAddr>| found.iter().map(SocketAddr::ip).collect();
+    start_lookup(host).0.map(move |found| found.map(ips)).describe_errors()
 }
 
 /// Replaces the system's resolver for this thread's look-ups, `connect`'s included. `resolve` runs
 /// on another thread, and may block.
 pub fn set_resolver(resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static) {
-    RESOLVER.set(Arc::new(resolve));
+    RESOLVER.set(Arc::new(move |host| {
+        Ok(resolve(host)?.into_iter().map(|ip| (ip, 0).into()).collect())
+    }));
 }
 
 #[track_caller]
-pub(super) fn start_lookup(host: &str) -> (Promise<io::Result<Vec<IpAddr>>>, JobHandle) {
+pub(super) fn start_lookup(host: &str) -> (Promise<io::Result<Vec<SocketAddr>>>, JobHandle) {
+    // After an outage, the queue is full of look-ups whose callers have given up.
+    let (promise, job) = POOL.try_spawn_cancellable(blocking_lookup(host));
+    let same_job = job.clone();
+    (promise.cancel_on_drop(move || same_job.cancel()), job)
+}
+
+/// The look-up itself, which any thread can run. It gives at least one address.
+pub(super) fn blocking_lookup(host: &str) -> impl FnOnce() -> io::Result<Vec<SocketAddr>> + use<> {
     let (host, resolve) = (host.to_owned(), RESOLVER.with_borrow(Arc::clone));
-    // It is cancellable because after an outage, the queue is full of look-ups whose callers have given up.
-    let (promise, job) = POOL.try_spawn_cancellable(move || {
+    move || {
         let found = resolve(&host).and_then(|addresses| match addresses.is_empty() {
             true => Err(io::Error::new(io::ErrorKind::NotFound, "it has no address")),
             false => Ok(addresses),
         });
         found.map_err(|error| explain(format_args!("cannot look up {host}"), error))
-    });
-    let same_job = job.clone();
-    (promise.cancel_on_drop(move || same_job.cancel()), job)
+    }
 }
 
-fn ask_the_system(host: &str) -> io::Result<Vec<IpAddr>> {
-    // std gives the resolver's failures no kind, and a program could not tell them from others.
-    let found = (host, 0).to_socket_addrs().map_err(|error| match error.raw_os_error() {
-        Some(_) => error,
-        None => io::Error::new(io::ErrorKind::NotFound, error),
+/// std's look-up would give every failure the same kind.
+fn ask_the_system(host: &str) -> io::Result<Vec<SocketAddr>> {
+    let hints = AddrInfoHints { socktype: SockType::Stream.into(), ..AddrInfoHints::default() };
+    let found = getaddrinfo(Some(host), None, Some(hints)).map_err(|error| match error.kind() {
+        LookupErrorKind::Again => {
+            io::Error::new(io::ErrorKind::ResourceBusy, io::Error::from(error))
+        }
+        LookupErrorKind::System | LookupErrorKind::IO => error.into(),
+        _ => io::Error::new(io::ErrorKind::NotFound, io::Error::from(error)),
     });
-    Ok(found?.map(|address| address.ip()).collect())
+    found?.map(|info| Ok(info?.sockaddr)).collect()
 }

@@ -19,10 +19,11 @@
 
 pub(crate) mod acceptor;
 mod address;
-pub(crate) mod callback_list;
 pub(crate) mod connect;
 mod dns;
 mod race;
+#[cfg(target_os = "linux")]
+mod send_queue;
 pub(crate) mod server;
 pub(crate) mod tcp;
 mod udp;

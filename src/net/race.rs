@@ -148,7 +148,10 @@ fn outcome(stream: &TcpStream) -> Option<io::Result<()>> {
     if let Some(error) = stream.take_error().unwrap_or_else(Some) {
         return Some(Err(error));
     }
-    match stream.peer_addr() {
+    // Windows knows the peer's address from the start, but refuses even an empty send until it has connected.
+    let empty_send =
+        || if cfg!(windows) { socket2::SockRef::from(stream).send(&[]) } else { Ok(0) };
+    match stream.peer_addr().and_then(|_| empty_send()) {
         Err(error) if error.kind() == io::ErrorKind::NotConnected => None,
         result => Some(result.map(drop)),
     }

@@ -16,7 +16,7 @@ use crate::error::explain;
 use crate::extend::Scope;
 use crate::extend::has_loop;
 use crate::extend::unreferenced_promise;
-use crate::net::callback_list::CallbackList;
+use crate::stream::listener_list::CallbackList;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
 
@@ -31,12 +31,16 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
     let watcher = Watcher::new_with(|watcher| {
         let report_close: Rc<dyn Fn(Socket)> =
             Rc::new(move |socket| Server(watcher).forget(socket));
-        let settings =
-            Rc::new(Settings { limits: Limits::default(), report_close: Some(report_close) });
+        let settings = Rc::new(Settings {
+            faces_a_client: true,
+            report_close: Some(report_close),
+            ..Settings::default()
+        });
         Rc::new(RefCell::new(State {
             scope,
             listeners: Rc::default(),
             acceptors: Vec::new(),
+            have_handshakes: Vec::new(),
             local_addr: None,
             referenced: true,
             settings,
@@ -44,6 +48,9 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
             backlog: u32::MAX, // The system lowers it to its own maximum.
             max_connections: usize::MAX,
             connections: BTreeSet::new(),
+            held_places: 0,
+            close_one_idle: None,
+            report_room: None,
             closing: None,
         }))
     });
@@ -74,6 +81,8 @@ struct State {
     scope: Scope,
     listeners: Rc<ConnectionListeners>,
     acceptors: Vec<Watcher>,
+    /// For each acceptor, whether its clients must first go through a handshake.
+    have_handshakes: Vec<bool>,
     local_addr: Option<SocketAddr>,
     referenced: bool,
     settings: Rc<Settings>,
@@ -81,7 +90,40 @@ struct State {
     backlog: u32,
     max_connections: usize,
     connections: BTreeSet<Socket>,
+    /// How many [`Place`]s there are.
+    held_places: usize,
+    /// A protocol's way to make room at the cap.
+    close_one_idle: Option<fn(&[Socket])>,
+    /// Tells a group's boss how many more connections would fit.
+    report_room: Option<Box<dyn Fn(usize)>>,
     closing: Option<Closing>,
+}
+
+impl State {
+    fn room(&self) -> usize {
+        self.max_connections.saturating_sub(self.connections.len() + self.held_places)
+    }
+
+    /// Makes a change that may alter the room, and tells those who accept for this server.
+    fn change_room(&mut self, change: impl FnOnce(&mut Self)) {
+        let was_full = self.room() == 0;
+        change(self);
+        if was_full && self.room() > 0 {
+            self.acceptors.iter().for_each(Watcher::run_again);
+        }
+        self.report_room.as_ref().inspect(|report| report(self.room()));
+    }
+}
+
+/// Counts against a server's cap until it is dropped, as a handler does whose client has left.
+#[cfg(feature = "http")]
+pub(crate) struct Place(Server);
+
+#[cfg(feature = "http")]
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.with_state(|state| state.change_room(|state| state.held_places -= 1));
+    }
 }
 
 #[derive(Default)]
@@ -109,8 +151,8 @@ impl Watch for RefCell<State> {
 
 impl Server {
     /// Starts accepting connections at `address`. Port 0 picks a free port. Call it again to
-    /// listen in several places. A Unix socket's file is removed at the close, and one that a dead
-    /// server left behind is replaced.
+    /// listen in several places. A Unix socket's file is removed at the close, and on Linux one that a dead
+    /// server left behind is replaced. A host name is looked up inside this call.
     ///
     /// # Errors
     ///
@@ -150,7 +192,7 @@ impl Server {
     #[track_caller]
     pub fn on_connection(&self, listener: impl FnMut(Socket) + 'static) {
         if let Some(listeners) = self.with_state(|state| Rc::clone(&state.listeners)) {
-            listeners.add(Rc::new(RefCell::new(listener)));
+            listeners.push(Rc::new(RefCell::new(listener)));
         }
     }
 
@@ -189,12 +231,9 @@ impl Server {
         self.configure(|state| Rc::make_mut(&mut state.settings).limits = limits)
     }
 
-    /// Pauses accepting while `count` connections are open. Newcomers wait in the listen backlog.
+    /// Serves at most `count` connections at once. Further clients wait in the listen backlog.
     pub fn set_max_connections(&self, count: usize) -> Self {
-        self.configure(|state| {
-            state.max_connections = count;
-            state.acceptors.iter().for_each(Watcher::run_again);
-        })
+        self.configure(|state| state.change_room(|state| state.max_connections = count))
     }
 
     /// Sets how many connections may wait to be accepted, for later calls of
@@ -203,7 +242,8 @@ impl Server {
         self.configure(|state| state.backlog = count)
     }
 
-    /// Stops accepting, and resolves when the last connection has closed. Those still open after
+    /// Stops accepting, and resolves when the last connection has closed. Clients that had connected
+    /// and were waiting to be accepted are still served. Connections that are open after
     /// [`CLOSE_TIMEOUT`] are cut off. The close goes on whether or not the promise is kept.
     pub fn close(&self) -> Promise<CloseReport> {
         self.close_within(CLOSE_TIMEOUT)
@@ -217,7 +257,17 @@ impl Server {
             if state.closing.as_ref().is_some_and(|closing| closing.done) {
                 return None;
             }
-            state.acceptors.drain(..).for_each(Acceptor::stop);
+            for (acceptor, has_handshake) in std::mem::take(&mut state.acceptors)
+                .into_iter()
+                .zip(std::mem::take(&mut state.have_handshakes))
+            {
+                let waiting = Acceptor::stop(acceptor);
+                if !has_handshake && state.handshake.is_none() {
+                    waiting
+                        .into_iter()
+                        .for_each(|transport| server.announce_later(state, transport));
+                }
+            }
             state.local_addr = None;
             // Those still in their handshake have asked for nothing yet.
             state
@@ -254,6 +304,29 @@ impl Server {
         self.configure(|state| state.handshake = Some(handshake))
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn make_room_with(&self, close_one_idle: fn(&[Socket])) {
+        self.configure(|state| state.close_one_idle = Some(close_one_idle));
+    }
+
+    pub(crate) fn make_room(&self) {
+        let close_one_idle =
+            self.with_state(|state| state.close_one_idle.filter(|_| state.room() == 0));
+        close_one_idle.flatten().inspect(|close_one_idle| close_one_idle(&self.sockets()));
+    }
+
+    /// `report` is called now, and whenever the room for more connections may have changed.
+    pub(crate) fn report_room_to(&self, report: impl Fn(usize) + 'static) {
+        self.configure(|state| {
+            state.change_room(|state| state.report_room = Some(Box::new(report)))
+        });
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn hold_a_place(&self) -> Place {
+        Place(self.configure(|state| state.change_room(|state| state.held_places += 1)))
+    }
+
     pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
         self.configure(|state| {
             state.referenced = referenced;
@@ -272,9 +345,11 @@ impl Server {
         self.settings_if_open()
             .ok_or_else(|| io::Error::other("a closed server cannot listen: create a new one"))?;
         let local_addr = incoming.local_addr();
+        let has_handshake = handshake.is_some();
         let acceptor = Acceptor::start(incoming, Box::new((*self, handshake)))?;
         Ok(self.configure(|state| {
             state.acceptors.push(acceptor.set_referenced(state.referenced));
+            state.have_handshakes.push(has_handshake);
             state.local_addr = state.local_addr.or(local_addr);
         }))
     }
@@ -295,14 +370,22 @@ impl Server {
             shaken.inspect_err(|error| log::debug!("the handshake with {peer:?} failed: {error}"))
         }));
         socket.replace_settings(settings);
-        self.with_state(|state| state.connections.insert(socket));
+        self.with_state(|state| state.change_room(|state| _ = state.connections.insert(socket)));
         socket.on_connect(move || server.announce(socket));
+    }
+
+    /// For inside a user's call, where no listener may run.
+    fn announce_later(&self, state: &mut State, transport: Box<dyn Transport>) {
+        let (server, socket) =
+            (*self, Socket::with_settings(transport, Rc::clone(&state.settings)));
+        state.connections.insert(socket);
+        crate::set_immediate(move || _ = (!socket.is_closed()).then(|| server.announce(socket)));
     }
 
     fn announce(&self, socket: Socket) {
         let listeners = self.with_state(|state| {
             state.scope.adopt(socket.0);
-            state.connections.insert(socket);
+            state.change_room(|state| _ = state.connections.insert(socket));
             Rc::clone(&state.listeners)
         });
         if !listeners.is_some_and(|listeners| {
@@ -314,10 +397,7 @@ impl Server {
 
     fn forget(&self, socket: Socket) {
         self.with_state(|state| {
-            if state.connections.len() >= state.max_connections {
-                state.acceptors.iter().for_each(Watcher::run_again);
-            }
-            state.connections.remove(&socket);
+            state.change_room(|state| _ = state.connections.remove(&socket));
             if state.closing.is_some() && state.connections.is_empty() {
                 self.0.close();
             }
@@ -354,6 +434,10 @@ impl Admit for (Server, Option<Handshake>) {
     }
 
     fn is_full(&self) -> bool {
-        self.0.with_state(|state| state.connections.len() >= state.max_connections).unwrap_or(true)
+        self.0.with_state(|state| state.room() == 0).unwrap_or(true)
+    }
+
+    fn make_room(&self) {
+        self.0.make_room();
     }
 }

@@ -36,6 +36,9 @@ const MORE_FOLLOWS: i32 = cfg_select! {
     _ => 0,
 };
 
+/// The most that Linux takes.
+const MAX_KEEP_ALIVE: Duration = Duration::from_secs(32_767);
+
 pub(crate) struct Tcp {
     pub stream: TcpStream,
     /// Kept, because the system forgets it when the peer resets.
@@ -94,6 +97,12 @@ impl Transport for Tcp {
         LINUX
     }
 
+    #[cfg(target_os = "linux")]
+    fn undelivered_bytes(&self) -> usize {
+        let ask = |local| super::send_queue::unacknowledged(local, self.peer);
+        self.local_addr().and_then(ask).unwrap_or(0)
+    }
+
     fn peer_addr(&self) -> Option<SocketAddr> {
         Some(self.peer)
     }
@@ -119,11 +128,20 @@ impl Socket {
     }
 
     /// Has the system probe a peer that has been silent for `idle`, and close the socket if it has
-    /// vanished. `None` turns that off, which is the default.
+    /// vanished. `None` turns that off, which is the default. Systems count whole seconds, so `idle`
+    /// is rounded up, and it can be at most 32,767 s, or about nine hours.
     pub fn set_keep_alive(&self, idle: Option<Duration>) -> io::Result<()> {
-        self.set_tcp_option(|socket| match idle {
-            Some(idle) => socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(idle)),
-            None => socket.set_keepalive(false),
+        let Some(idle) = idle else {
+            return self.set_tcp_option(|socket| socket.set_keepalive(false));
+        };
+        if idle > MAX_KEEP_ALIVE {
+            let message =
+                format!("a keep-alive time must be from 1s to {MAX_KEEP_ALIVE:?}, not {idle:?}");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let seconds = Duration::from_secs((idle.as_secs_f64().ceil() as u64).max(1));
+        self.set_tcp_option(|socket| {
+            socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(seconds))
         })
     }
 

@@ -11,7 +11,7 @@ use socket2::{Domain, SockRef, Type};
 
 use super::{Address, ToAddress, lookup};
 use crate::error::explain;
-use crate::net::callback_list::CallbackList;
+use crate::stream::listener_list::CallbackList;
 use crate::stream::read_buffer::ReadBuffer;
 use crate::{Promise, Readiness, Resolver, TimeSlice, Watch, Watcher, promise};
 
@@ -85,7 +85,7 @@ impl UdpSocket {
     #[track_caller]
     pub fn on_message(&self, listener: impl FnMut(&[u8], SocketAddr) + 'static) {
         if let Some(udp) = self.0.get::<Udp>() {
-            udp.listeners.add(Rc::new(RefCell::new(listener)));
+            udp.listeners.push(Rc::new(RefCell::new(listener)));
         }
         self.0.run_again();
     }

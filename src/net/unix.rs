@@ -55,7 +55,7 @@ impl Transport for Unix {
 }
 
 pub(super) fn dial(path: PathBuf) -> Dialling {
-    match UnixStream::connect(&path) {
+    match connect(&path) {
         Ok(stream) => Promise::resolved(Ok(Box::new(Unix(stream)))),
         Err(error) if error.kind() == ErrorKind::WouldBlock => {
             sleep(BUSY_RETRY_DELAY).and_then(|()| dial(path))
@@ -67,35 +67,51 @@ pub(super) fn dial(path: PathBuf) -> Dialling {
     }
 }
 
+fn connect(path: &Path) -> io::Result<UnixStream> {
+    let socket = new_socket()?;
+    socket.connect(&SockAddr::unix(path)?)?;
+    Ok(UnixStream::from_std(socket.into()))
+}
+
+fn new_socket() -> io::Result<socket2::Socket> {
+    let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket)
+}
+
 struct Listener {
     socket: UnixListener,
     /// Absolute, since the working folder may change.
     path: PathBuf,
-    inode: u64,
+    /// `None` for an abstract name, which has no file.
+    inode: Option<u64>,
 }
 
 pub(super) fn bind(path: &Path, backlog: u32) -> io::Result<Box<dyn Incoming>> {
     if is_left_behind(path) {
         std::fs::remove_file(path)?;
     }
-    let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
-    socket.set_nonblocking(true)?;
+    let socket = new_socket()?;
     socket.bind(&SockAddr::unix(path)?)?;
     socket.listen(backlog.try_into().unwrap_or(i32::MAX))?;
-    let (path, inode) = (std::path::absolute(path)?, path.symlink_metadata()?.ino());
+    let (path, inode) = match path.as_os_str().as_encoded_bytes() {
+        [0, ..] => (path.to_owned(), None),
+        _ => (std::path::absolute(path)?, Some(path.symlink_metadata()?.ino())),
+    };
     Ok(Box::new(Listener { socket: UnixListener::from_std(socket.into()), path, inode }))
 }
 
 /// Whether `path` is a socket that nothing listens on. Any other file is never touched.
+/// Other systems refuse a connection to a live server too, if its backlog is full, so they cannot tell.
 fn is_left_behind(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket())
-        && UnixStream::connect(path)
-            .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
+    cfg!(target_os = "linux")
+        && path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket())
+        && connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
 }
 
 impl Incoming for Listener {
     fn describe(&self) -> String {
-        format!("unix:{}", self.path.display())
+        super::Address::Unix(self.path.clone()).to_string()
     }
 
     fn source(&mut self) -> &mut dyn mio::event::Source {
@@ -110,7 +126,7 @@ impl Incoming for Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         // A successor may have put its own socket there.
-        if self.path.symlink_metadata().is_ok_and(|found| found.ino() == self.inode) {
+        if self.path.symlink_metadata().is_ok_and(|found| Some(found.ino()) == self.inode) {
             let _ = std::fs::remove_file(&self.path); // If it stays, the next server replaces it.
         }
     }

@@ -18,6 +18,13 @@ impl<M: 'static> Channel<M> {
         self.running().is_some_and(|running| running.write(message))
     }
 
+    /// Resolves when there is room to write, as [`Socket::drained`] does.
+    #[must_use = "await it, or call `then`"]
+    #[track_caller]
+    pub fn drained(&self) -> crate::Promise<std::io::Result<()>> {
+        self.0.drained()
+    }
+
     /// Takes no more messages, sends what was written, and closes.
     pub fn close(&self) {
         self.running().inspect(|running| running.close());

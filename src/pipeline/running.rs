@@ -6,14 +6,16 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::{Channel, FrameDecoder, FrameEncoder, Handler, Pipeline};
 use crate::extend::Scope;
 use crate::extend::has_loop;
 use crate::net::Socket;
+use crate::stream::decode::decode_all;
 use crate::stream::{Endpoint, Event, Events, Listener, Source};
-use crate::{TimeSlice, Timer, set_immediate, set_interval};
 
 /// What a handler is told, besides messages.
 pub(super) enum Notice<'a> {
@@ -82,8 +84,7 @@ pub(super) struct Running<M> {
     /// A write has returned false since the last drain.
     filled_queue: Cell<bool>,
     awaiting_drain: Cell<bool>,
-    idle_timer: Cell<Option<Timer>>,
-    heard_since_idle: Cell<bool>,
+    has_idle_limit: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -111,21 +112,16 @@ pub(super) fn attach<M: 'static>(
         paused: Cell::new(false),
         filled_queue: Cell::new(false),
         awaiting_drain: Cell::new(false),
-        idle_timer: Cell::new(None),
-        heard_since_idle: Cell::new(false),
+        has_idle_limit: pipeline.idle.is_some(),
     });
     let events = Events::CONNECT | Events::DATA | Events::END | Events::DRAIN | Events::CLOSE;
+    let events = if running.has_idle_limit { events | Events::TIMEOUT } else { events };
     if !has_loop() || !socket.add_listener(events, Rc::clone(&running) as _) {
         return channel;
     }
     socket.set_allow_half_open(true);
     if let Some(limit) = pipeline.idle {
-        let running_weakly = Rc::downgrade(&running);
-        let timer = set_interval(limit, move |timer| match running_weakly.upgrade() {
-            Some(running) => running.suspect_idleness(),
-            None => timer.cancel(),
-        });
-        running.idle_timer.set(Some(timer.unref()));
+        socket.set_manual_timeout(limit);
     }
     if !socket.is_connecting() {
         crate::queue_microtask(move || running.activate());
@@ -154,7 +150,7 @@ impl<M: 'static> Running<M> {
 
     pub fn close(&self) {
         if self.life.replace(Life::Closing) != Life::Closing {
-            self.idle_timer.take().inspect(Timer::cancel);
+            self.end_idle_limit();
             // With no data listener, the socket discards the rest for a bounded time.
             self.channel.0.stop_listening_for::<Self>(Events::DATA | Events::END);
             self.channel.0.end();
@@ -164,7 +160,7 @@ impl<M: 'static> Running<M> {
     pub fn detach(&self) {
         let socket = self.channel.0;
         self.life.set(Life::Detached);
-        self.idle_timer.take().inspect(Timer::cancel);
+        self.end_idle_limit();
         socket.unshift(self.middle.take_buffered());
         socket.remove_listener::<Self>();
         socket.set_allow_half_open(false);
@@ -195,24 +191,21 @@ impl<M: 'static> Running<M> {
         }
     }
 
-    fn read(&self, mut input: &[u8]) {
-        let (mut slice, mut heard) = (TimeSlice::new(), false);
-        while self.life.get() == Life::Active && !self.is_held() {
-            heard |= self.advance(Some(&mut input));
+    fn read(&self, input: &[u8]) {
+        let mut heard = false;
+        decode_all(self.channel.0, input, |input| {
+            if self.life.get() != Life::Active || self.is_held() {
+                return ControlFlow::Break(());
+            }
+            heard |= self.advance(Some(input));
             if self.filled_queue.get() && self.pushes_back && self.life.get() == Life::Active {
                 self.awaiting_drain.set(true);
                 self.adjust_flow();
             }
-            if input.is_empty() || self.channel.0.is_closed() || slice.is_spent() {
-                break;
-            }
-        }
-        if !input.is_empty() {
-            self.channel.0.unshift(input);
-        }
-        if heard && let Some(timer) = self.idle_timer.get() {
-            self.heard_since_idle.set(true);
-            timer.refresh();
+            ControlFlow::Continue(())
+        });
+        if heard && self.has_idle_limit {
+            self.channel.0.restart_timeout();
         }
     }
 
@@ -228,14 +221,10 @@ impl<M: 'static> Running<M> {
         })
     }
 
-    /// The verdict waits until after the poll, in case it was this loop that stalled.
-    fn suspect_idleness(self: Rc<Self>) {
-        self.heard_since_idle.set(false);
-        set_immediate(move || {
-            if !self.heard_since_idle.get() && !self.is_held() {
-                self.tell_if_active(Notice::Idle);
-            }
-        });
+    fn end_idle_limit(&self) {
+        if self.has_idle_limit {
+            self.channel.0.set_timeout(Duration::ZERO);
+        }
     }
 
     fn tell_if_active(&self, notice: Notice<'_>) {
@@ -270,9 +259,14 @@ impl<M: 'static> Listener for Running<M> {
                 self.adjust_flow();
                 self.tell_if_active(Notice::Drain);
             }
+            Event::Timeout => {
+                self.channel.0.restart_timeout();
+                if !self.is_held() {
+                    self.tell_if_active(Notice::Idle);
+                }
+            }
             Event::Close(error) => {
                 self.life.set(Life::Closing);
-                self.idle_timer.take().inspect(Timer::cancel);
                 error.inspect(|error| self.tell(Notice::Error(error)));
                 self.tell(Notice::Inactive);
             }

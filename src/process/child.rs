@@ -12,6 +12,8 @@ use super::{Signal, pipes, reaper};
 use crate::error::explain;
 use crate::extend::Scope;
 use crate::extend::unreferenced_promise;
+use crate::extend::{has_loop, loop_local};
+use crate::stream::outcomes::{Outcomes, forgotten};
 use crate::stream::{Socket, copy_error};
 use crate::{Promise, Resolver, Watch, Watcher};
 
@@ -33,18 +35,21 @@ pub const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
 pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let state = Rc::new(RefCell::new(State::default()));
     let child = Child(Watcher::new(Rc::clone(&state)));
-    let start = || {
+    let mut start = || {
         let mut state = state.borrow_mut();
         let process = state.process.insert(command.spawn()?);
         let (id, stdin, stdout, stderr) =
             (process.id(), process.stdin.take(), process.stdout.take(), process.stderr.take());
+        // A child that cannot be watched must not run on unseen.
+        reaper::watch_for_exit(process, move || child.reap())
+            .inspect_err(|_| _ = process.kill())?;
         state.id = id;
         state.stdin = stdin.map(pipes::to_child).transpose()?;
         state.stdout = stdout.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
         state.stderr = stderr.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
         Ok(child)
     };
-    let started = Scope::capture().enter(|| reaper::watch_over(start));
+    let started = Scope::capture().enter(&mut start);
     started.map_err(|error| {
         child.0.close();
         explain(format_args!("cannot run {}", command.get_program().display()), error)
@@ -79,6 +84,7 @@ pub fn output(command: &mut Command) -> Promise<io::Result<Output>> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Child(Watcher);
 
+type History = Outcomes<io::Result<ExitStatus>, 16_384>;
 type Waiting = Vec<Resolver<io::Result<ExitStatus>>>;
 
 #[derive(Default)]
@@ -117,7 +123,7 @@ impl Child {
         self.with_state(|state| state.stderr)?
     }
 
-    /// Resolves when it has exited. Call this before it closes: afterwards the status is gone.
+    /// Resolves when it has exited, or at once if it has.
     pub fn wait(&self) -> Promise<io::Result<ExitStatus>> {
         self.wait_in(|state| state.status.is_none().then_some(&mut state.waiting_for_exit))
     }
@@ -146,6 +152,26 @@ impl Child {
         }
     }
 
+    /// Sends `signal` to the child and to all that it has started, which may hold its pipes open long
+    /// after its own exit. For that it must lead a process group: start it with
+    /// [`process_group(0)`](std::os::unix::process::CommandExt::process_group).
+    pub fn kill_group(&self, signal: Signal) -> io::Result<()> {
+        let Some((id, has_exited)) = self.with_state(|state| (state.id, state.status.is_some()))
+        else {
+            return Ok(());
+        };
+        // No new process gets the id of a group that still has members.
+        let group = rustix::process::Pid::from_raw(id as i32).ok_or(io::ErrorKind::NotFound)?;
+        match rustix::process::kill_process_group(group, signal.0) {
+            Err(rustix::io::Errno::SRCH) if has_exited => Ok(()),
+            Err(rustix::io::Errno::SRCH) => Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the child leads no process group: start it with `.process_group(0)`",
+            )),
+            sent => Ok(sent?),
+        }
+    }
+
     /// Lets the loop end while the child runs, and while its pipes are open.
     pub fn unref(&self) -> Self {
         self.with_state(|state| {
@@ -162,18 +188,16 @@ impl Child {
         Self(self.0.reref())
     }
 
-    /// Collects its status if it has exited, and returns whether it has.
-    pub(super) fn reap(&self) -> bool {
-        let reaped = self.with_state(|state| {
-            let status = state.process.as_mut()?.try_wait().transpose()?;
-            (state.process, state.status) = (None, Some(status));
+    /// Collects the status of a child that has exited.
+    fn reap(&self) {
+        self.with_state(|state| {
+            let Some(mut process) = state.process.take() else { return };
+            state.status = Some(process.wait());
             for resolver in std::mem::take(&mut state.waiting_for_exit) {
                 resolver.resolve(state.copy_status());
             }
             self.0.run_again();
-            Some(())
         });
-        reaped != Some(None)
     }
 
     fn wait_in(
@@ -185,7 +209,11 @@ impl Child {
             Some(list) => list.push(resolver),
             None => resolver.resolve(state.copy_status()),
         });
-        if waiting.is_some() { promise } else { Promise::resolved(Err(gone())) }
+        let remembered = || has_loop().then(loop_local::<History>)?.find(self.0, copy_status);
+        match waiting {
+            Some(()) => promise,
+            None => Promise::resolved(remembered().unwrap_or_else(|| Err(forgotten("child")))),
+        }
     }
 
     fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
@@ -199,7 +227,9 @@ impl State {
     }
 
     fn copy_status(&self) -> io::Result<ExitStatus> {
-        self.status.as_ref().ok_or_else(gone)?.as_ref().copied().map_err(copy_error)
+        copy_status(
+            self.status.as_ref().ok_or_else(|| io::Error::other("the child never started"))?,
+        )
     }
 }
 
@@ -225,8 +255,9 @@ impl Watch for RefCell<State> {
         }
     }
 
-    fn on_close(&self, _: Watcher) {
+    fn on_close(&self, watcher: Watcher) {
         let mut state = self.borrow_mut();
+        loop_local::<History>().remember(watcher, state.copy_status());
         state.closed = true;
         for resolver in std::mem::take(&mut state.waiting_for_close) {
             resolver.resolve(state.copy_status());
@@ -242,6 +273,6 @@ impl Drop for State {
     }
 }
 
-fn gone() -> io::Error {
-    io::Error::new(io::ErrorKind::NotFound, "the child has closed, and its status is gone")
+fn copy_status(status: &io::Result<ExitStatus>) -> io::Result<ExitStatus> {
+    status.as_ref().copied().map_err(copy_error)
 }

@@ -18,10 +18,8 @@ enum Pipe {
 pub(super) fn from_child(pipe: impl Into<Receiver>, child: Watcher) -> io::Result<Socket> {
     let pipe = pipe.into();
     pipe.set_nonblocking(true)?;
-    let settings = Settings {
-        limits: Limits::default(),
-        report_close: Some(Rc::new(move |_| child.run_again())),
-    };
+    let settings =
+        Settings { report_close: Some(Rc::new(move |_| child.run_again())), ..Settings::default() };
     Ok(Socket::with_settings(Box::new(Pipe::From(pipe)), Rc::new(settings)))
 }
 

@@ -1,44 +1,41 @@
-//! Noticing that children have exited.
+//! Noticing that a child has exited.
 //!
-//! SIGCHLD says only that some child has, and several signals can merge into one, so each time
-//! every running child is asked. A loop listens for the signal only while it has children.
+//! SIGCHLD would be the classic way, but a process may inherit it blocked, and it says only that some
+//! child has exited. Linux has a descriptor for each process, which the poll can watch. Where there
+//! is none, a thread waits for the child, and leaves its status to be collected on the loop.
 
-use std::cell::{Cell, RefCell};
 use std::io;
 
-use super::{Child, Signal, SignalListener, on_signal};
-use crate::extend::loop_local;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
-/// One loop's children that have not exited, and its listener for as long as there are any.
-#[derive(Default)]
-struct Running {
-    children: RefCell<Vec<Child>>,
-    listener: Cell<Option<SignalListener>>,
-}
+use crate::BlockingPool;
+use crate::error::report;
 
-/// Starts a child with `start`, having first made sure that its exit cannot be missed.
-pub(super) fn watch_over(start: impl FnOnce() -> io::Result<Child>) -> io::Result<Child> {
-    let running = loop_local::<Running>();
-    if running.listener.get().is_none() {
-        let listener = on_signal(Signal::CHLD, |_| {
-            let running = loop_local::<Running>();
-            running.children.borrow_mut().retain(|child| !child.reap());
-            running.stop_listening_if_empty();
-        })?;
-        listener.0.unlist();
-        running.listener.set(Some(listener));
+/// Calls `on_exit` when `process` has exited. The wait does not keep the loop alive.
+pub(super) fn watch_for_exit(
+    process: &std::process::Child,
+    on_exit: impl Fn() + 'static,
+) -> io::Result<()> {
+    let id = Pid::from_child(process);
+    #[cfg(target_os = "linux")]
+    if let Ok(descriptor) = rustix::process::pidfd_open(id, rustix::process::PidfdFlags::empty()) {
+        // mio watches any descriptor that is only read in the same way as it does a pipe.
+        let source = mio::unix::pipe::Receiver::from(descriptor);
+        let watcher = crate::watch(source, mio::Interest::READABLE, move |_, _, watcher| {
+            watcher.close();
+            on_exit();
+        });
+        return watcher.map(|watcher| _ = watcher.unlist());
     }
-    let started = start().inspect(|child| running.children.borrow_mut().push(*child));
-    running.stop_listening_if_empty();
-    started
-}
-
-impl Running {
-    fn stop_listening_if_empty(&self) {
-        if self.children.borrow().is_empty() {
-            self.listener.take().inspect(SignalListener::cancel);
-        }
-    }
+    let waiter = BlockingPool::new("tidewheel-child", 1).without_holding_the_clock();
+    let (exited, job) =
+        waiter.set_idle_timeout(std::time::Duration::ZERO).try_spawn_cancellable(move || {
+            let wait = || waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            Ok(_ = rustix::io::retry_on_intr(wait)?)
+        });
+    job.unref();
+    exited.then(move |_| on_exit()); // After an error, collecting the status gives it again.
+    Ok(())
 }
 
 /// For a child that outlives its loop. Without this it would stay a zombie when it exits.
@@ -48,7 +45,7 @@ pub(super) fn reap_in_background(mut process: std::process::Child) {
             .name("tidewheel-reaper".into())
             .spawn(move || process.wait());
         if let Err(error) = waiting {
-            log::warn!("cannot start a thread to wait for a child: {error}");
+            report!("cannot start a thread to wait for a child: {error}");
         }
     }
 }

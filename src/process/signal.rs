@@ -52,7 +52,7 @@ impl Signal {
     }
 }
 
-/// Calls `listener` when the process gets `signal`, in place of the default action. That returns
+/// Calls `listener` when the process gets `signal`, in place of the default action. What the signal did before returns
 /// when the signal's last listener has gone. Signals that come close together may count as one.
 ///
 /// A listener does not keep the loop alive.
@@ -82,7 +82,7 @@ pub fn on_signal(
 
 /// A listener added by [`on_signal`]. Dropping the handle does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SignalListener(pub(super) Watcher);
+pub struct SignalListener(Watcher);
 
 impl SignalListener {
     /// Removes the listener. A panic in it does so too.
@@ -154,13 +154,14 @@ impl Catch {
             ));
         }
         let mut caught = lock(&CAUGHT);
+        let had_default_action = !caught.contains_key(&number) && has_default_action(number);
         let signals = Signals::new([number])?;
         let (listeners, unclaimed) = match caught.entry(number) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let unclaimed = Arc::new(AtomicBool::new(false));
-                // For a Rust program, the default for SIGPIPE is to ignore it.
-                if number != signal_hook::consts::SIGPIPE {
+                // Otherwise it stays ignored, or goes to its earlier handler, which signal-hook calls.
+                if had_default_action {
                     signal_hook::flag::register_conditional_default(
                         number,
                         Arc::clone(&unclaimed),
@@ -173,6 +174,20 @@ impl Catch {
         unclaimed.store(false, Ordering::SeqCst);
         Ok(Self { number, signals })
     }
+}
+
+/// Whether the signal would have its default action if it came now.
+fn has_default_action(number: i32) -> bool {
+    // Only Linux says so without `unsafe`: it lists the ignored and the caught signals as bit masks.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let masks = status
+        .lines()
+        .filter_map(|line| line.strip_prefix("SigIgn:").or(line.strip_prefix("SigCgt:")));
+    let is_taken = masks
+        .flat_map(|mask| u128::from_str_radix(mask.trim(), 16))
+        .any(|mask| mask >> (number - 1) & 1 == 1);
+    // Rust's runtime ignores SIGPIPE, and the system spares process 1 any signal that it has not asked for.
+    !is_taken && number != signal_hook::consts::SIGPIPE && std::process::id() != 1
 }
 
 impl Drop for Catch {

@@ -1,16 +1,117 @@
-//! A socket for code that is written against futures-io's traits.
+//! Sources and sockets for code that is written against the futures crate's traits.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::fmt;
+use std::io;
 use std::pin::Pin;
-use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
+use bytes::{Buf, Bytes};
+use futures_core::Stream;
 use futures_io::{AsyncRead, AsyncWrite};
+use send_wrapper::SendWrapper;
 
-use super::{Endpoint, Event, Events, Listener, Socket, copy_error};
-use crate::extend::UnreferencedWaker;
+use super::reading::{NextChunk, Readable, next_chunk, wait_for};
+use super::{Endpoint, Events, Socket};
+use crate::Promise;
+
+/// A source of bytes as a `Stream` of chunks and as an `AsyncRead`. Dropping it loses no bytes.
+/// *(feature `futures-io`)*
+///
+/// It is `Send`, because libraries such as multer ask for that.
+///
+/// # Panics
+///
+/// If it is read or dropped on another thread than its loop's.
+pub struct Reader(SendWrapper<Chunks>);
+
+struct Chunks {
+    next_chunk: Box<dyn Fn() -> NextChunk>,
+    put_back: Box<dyn Fn(Bytes)>,
+    waiting: Option<NextChunk>,
+    unread: Bytes,
+    has_failed: bool,
+}
+
+impl Reader {
+    pub(crate) fn new(source: &impl Readable) -> Self {
+        source.claim();
+        let (source, same_source) = (source.clone(), source.clone());
+        Self(SendWrapper::new(Chunks {
+            next_chunk: Box::new(move || next_chunk(&source)),
+            put_back: Box::new(move |bytes| same_source.put_back(bytes)),
+            waiting: None,
+            unread: Bytes::new(),
+            has_failed: false,
+        }))
+    }
+}
+
+impl Chunks {
+    /// Afterwards `unread` is empty only at the end.
+    fn poll_fill(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.unread.is_empty() {
+            let chunk = ready!(poll_slot(&mut self.waiting, &self.next_chunk, context))?;
+            self.unread = chunk.unwrap_or_default();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// Polls the promise in `slot`, which `start` makes if there is none.
+fn poll_slot<T>(
+    slot: &mut Option<Promise<T>>,
+    start: impl FnOnce() -> Promise<T>,
+    context: &mut Context<'_>,
+) -> Poll<T> {
+    let value = ready!(Pin::new(slot.get_or_insert_with(start)).poll(context));
+    *slot = None;
+    Poll::Ready(value)
+}
+
+impl Stream for Reader {
+    type Item = io::Result<Bytes>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let chunks = &mut *self.0;
+        // A stream ends after its error, or a consumer that skips errors would go round for ever.
+        if chunks.has_failed {
+            return Poll::Ready(None);
+        }
+        ready!(chunks.poll_fill(context)).inspect_err(|_| chunks.has_failed = true)?;
+        Poll::Ready(Some(std::mem::take(&mut chunks.unread)).filter(|it| !it.is_empty()).map(Ok))
+    }
+}
+
+impl AsyncRead for Reader {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
+        ready!(self.0.poll_fill(context))?;
+        let unread = &mut self.0.unread;
+        let count = buffer.len().min(unread.len());
+        unread.copy_to_slice(&mut buffer[..count]);
+        if unread.is_empty() {
+            *unread = Bytes::new(); // An idle reader holds no buffer.
+        }
+        Poll::Ready(Ok(count))
+    }
+}
+
+impl Drop for Chunks {
+    fn drop(&mut self) {
+        if !self.unread.is_empty() {
+            (self.put_back)(std::mem::take(&mut self.unread));
+        }
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Reader").finish_non_exhaustive()
+    }
+}
 
 /// A [`Socket`] as `AsyncRead + AsyncWrite`. Unlike a `Socket`, it owns its connection: dropping
 /// it sends what is queued, and ends it.
@@ -18,50 +119,17 @@ use crate::extend::UnreferencedWaker;
 #[derive(Debug)]
 pub struct AsyncSocket {
     socket: Socket,
-    shared: Rc<Shared>,
-}
-
-#[derive(Debug)]
-struct Shared {
-    socket: Socket,
-    state: RefCell<State>,
-}
-
-#[derive(Debug, Default)]
-struct State {
-    /// One read at most: the socket is paused until it has been taken.
-    unread: VecDeque<u8>,
-    ended: bool,
-    full: bool,
-    flush: Flush,
-    /// With the error, if there was one.
-    closed: Option<Option<io::Error>>,
-    reader: Option<UnreferencedWaker>,
-    writer: Option<UnreferencedWaker>,
-}
-
-#[derive(Debug, Default, PartialEq)]
-enum Flush {
-    #[default]
-    NotAsked,
-    Waiting,
-    Done,
+    reader: Reader,
+    draining: Option<Promise<io::Result<()>>>,
+    flushing: Option<Promise<io::Result<()>>>,
 }
 
 impl Socket {
     /// Hands the socket to `async` code. The peer's end then leaves this side open, as that expects.
     /// *(feature `futures-io`)*
     pub fn into_async(self) -> AsyncSocket {
-        let state = State { ended: super::Source::has_ended(&self), ..State::default() };
-        let shared = Rc::new(Shared { socket: self, state: RefCell::new(state) });
         self.set_allow_half_open(true);
-        if !self.add_listener(
-            Events::DATA | Events::END | Events::DRAIN | Events::CLOSE,
-            Rc::clone(&shared) as _,
-        ) {
-            shared.state.borrow_mut().closed = Some(None);
-        }
-        AsyncSocket { socket: self, shared }
+        AsyncSocket { socket: self, reader: self.reader(), draining: None, flushing: None }
     }
 }
 
@@ -72,92 +140,48 @@ impl AsyncSocket {
     }
 }
 
-impl Listener for Shared {
-    fn on_event(self: Rc<Self>, event: Event<'_>) {
-        let mut state = self.state.borrow_mut();
-        match event {
-            Event::Data(data) => {
-                state.unread.extend(data);
-                self.socket.pause_until_failure();
-            }
-            Event::End => state.ended = true,
-            Event::Drain => state.full = false,
-            Event::Flushed => state.flush = Flush::Done,
-            Event::Close(error) => state.closed = Some(error.map(copy_error)),
-            _ => {}
-        }
-        let waiting = [state.reader.take(), state.writer.take()];
-        drop(state);
-        waiting.into_iter().flatten().for_each(UnreferencedWaker::wake);
-    }
-}
-
-impl State {
-    fn check_open(&self) -> io::Result<()> {
-        self.closed
-            .as_ref()
-            .map_or(Ok(()), |error| Err(super::pipe::closed_early("socket", error.as_ref())))
-    }
-}
-
 impl AsyncRead for AsyncSocket {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        let mut state = self.shared.state.borrow_mut();
-        if !state.unread.is_empty() || state.ended {
-            return Poll::Ready(state.unread.read(buffer));
-        }
-        state.check_open()?;
-        state.unread = VecDeque::new(); // An idle socket holds no buffer.
-        state.reader = Some(UnreferencedWaker::of(context));
-        self.socket.resume();
-        Poll::Pending
+        Pin::new(&mut self.reader).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for AsyncSocket {
     fn poll_write(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         data: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let mut state = self.shared.state.borrow_mut();
-        state.check_open()?;
-        if state.full || self.socket.is_closed() {
-            state.writer = Some(UnreferencedWaker::of(context));
-            return Poll::Pending;
-        }
-        if !self.socket.is_writable() {
+        let socket = self.socket;
+        ready!(poll_slot(&mut self.draining, || socket.drained(), context))?;
+        if !socket.is_writable() {
             return Poll::Ready(Err(io::Error::new(
                 io::ErrorKind::BrokenPipe,
                 "the socket has ended or failed",
             )));
         }
-        state.flush = Flush::NotAsked;
-        state.full = !self.socket.write(data);
+        self.flushing = None;
+        socket.write(data);
         Poll::Ready(Ok(data.len()))
     }
 
-    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut state = self.shared.state.borrow_mut();
-        if state.flush == Flush::Done {
-            return Poll::Ready(Ok(()));
-        }
-        state.check_open()?;
-        if std::mem::replace(&mut state.flush, Flush::Waiting) == Flush::NotAsked {
-            self.socket.add_listener(Events::FLUSHED, Rc::clone(&self.shared) as _);
-        }
-        state.writer = Some(UnreferencedWaker::of(context));
-        Poll::Pending
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let socket = self.socket;
+        let start = || match socket.outcome() {
+            Some(outcome) => Promise::resolved(outcome),
+            None => wait_for(&socket, Events::FLUSHED),
+        };
+        poll_slot(&mut self.flushing, start, context)
     }
 
-    fn poll_close(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_close(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.socket.is_writable() {
             self.socket.end();
-            self.shared.state.borrow_mut().flush = Flush::NotAsked;
+            self.flushing = None;
         }
         self.poll_flush(context)
     }
@@ -165,7 +189,7 @@ impl AsyncWrite for AsyncSocket {
 
 impl Drop for AsyncSocket {
     fn drop(&mut self) {
-        self.socket.remove_listener::<Shared>();
+        self.socket.unclaim();
         self.socket.end();
     }
 }

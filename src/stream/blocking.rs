@@ -32,7 +32,7 @@ pub(crate) enum Device {
     Writer(Box<dyn Write + Send>),
 }
 
-struct Cargo {
+struct Job {
     device: Device,
     buffer: ReadBuffer,
     /// The part of the buffer that has yet to be passed on.
@@ -45,21 +45,24 @@ pub(crate) struct Blocking {
     /// What to call the device in an error.
     name: Rc<str>,
     direction: Direction,
-    /// `None` while the cargo is away.
-    dock: Rc<RefCell<Option<io::Result<Cargo>>>>,
+    /// `None` while the job is away.
+    dock: Rc<RefCell<Option<io::Result<Job>>>>,
     has_news: Rc<Cell<bool>>,
     socket: Option<Watcher>,
     /// A reader's trip, if it keeps the loop alive.
     trip: Option<JobHandle>,
     /// False for a device that may never answer. Then only its socket keeps the loop alive.
     pub trips_hold_loop: bool,
+    /// Something whose drop calls off a read that is under way.
+    #[cfg_attr(not(feature = "process"), expect(dead_code, reason = "it is only held"))]
+    pub dropped_at_the_close: Option<Box<dyn std::any::Any>>,
 }
 
 impl Blocking {
     pub fn new(device: Device, name: String, pool: &BlockingPool) -> Self {
         let direction =
             if matches!(device, Device::Reader(_)) { Direction::In } else { Direction::Out };
-        let cargo = Cargo {
+        let job = Job {
             device,
             buffer: SPARE
                 .with_borrow_mut(Pool::take)
@@ -71,42 +74,43 @@ impl Blocking {
             pool: pool.clone(),
             name: name.into(),
             direction,
-            dock: Rc::new(RefCell::new(Some(Ok(cargo)))),
+            dock: Rc::new(RefCell::new(Some(Ok(job)))),
             has_news: Rc::new(Cell::new(true)),
             socket: None,
             trip: None,
             trips_hold_loop: true,
+            dropped_at_the_close: None,
         }
     }
 
-    fn take_cargo(&mut self) -> io::Result<Cargo> {
+    fn take_job(&mut self) -> io::Result<Job> {
         let verb = if self.direction == Direction::In { "read" } else { "write" };
         let returned = self.dock.take().ok_or(ErrorKind::WouldBlock)?;
         returned.map_err(|error| explain(format_args!("cannot {verb} {}", self.name), error))
     }
 
-    fn put_back(&mut self, cargo: Cargo) {
-        self.dock.replace(Some(Ok(cargo)));
+    fn put_back(&mut self, job: Job) {
+        self.dock.replace(Some(Ok(job)));
     }
 
-    fn send_off(&mut self, mut cargo: Cargo) {
+    fn send_off(&mut self, mut job: Job) {
         let (returned, trip) =
-            self.pool.try_spawn_cancellable(move || cargo.do_the_work().map(|()| cargo));
+            self.pool.try_spawn_cancellable(move || job.do_the_work().map(|()| job));
         if !self.trips_hold_loop {
             trip.unref();
         }
         self.trip = Some(trip);
         let (dock, has_news, socket) =
             (Rc::clone(&self.dock), Rc::clone(&self.has_news), self.socket);
-        returned.then(move |cargo| {
-            dock.replace(Some(cargo));
+        returned.then(move |job| {
+            dock.replace(Some(job));
             has_news.set(true);
             socket.inspect(Watcher::run_again);
         });
     }
 }
 
-impl Cargo {
+impl Job {
     /// Runs on the pool.
     fn do_the_work(&mut self) -> io::Result<()> {
         match &mut self.device {
@@ -159,20 +163,20 @@ impl Transport for Blocking {
         if self.direction == Direction::In {
             self.trip.take().inspect(JobHandle::cancel);
         }
-        if let Some(Ok(cargo)) = self.dock.take() {
-            SPARE.with_borrow_mut(|spare| spare.give_back(cargo.buffer, TRIP_BYTES));
+        if let Some(Ok(job)) = self.dock.take() {
+            SPARE.with_borrow_mut(|spare| spare.give_back(job.buffer, TRIP_BYTES));
         }
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut cargo = self.take_cargo()?;
-        if cargo.pending.is_empty() && !cargo.at_end {
-            self.send_off(cargo);
+        let mut job = self.take_job()?;
+        if job.pending.is_empty() && !job.at_end {
+            self.send_off(job);
             return Err(ErrorKind::WouldBlock.into());
         }
-        let count = (&cargo.buffer[cargo.pending.clone()]).read(buffer)?;
-        cargo.pending.start += count;
-        self.put_back(cargo);
+        let count = (&job.buffer[job.pending.clone()]).read(buffer)?;
+        job.pending.start += count;
+        self.put_back(job);
         Ok(count)
     }
 
@@ -183,17 +187,17 @@ impl Transport for Blocking {
                 format!("{} is open only for reading", self.name),
             ));
         }
-        let mut cargo = self.take_cargo()?;
-        let count = (&mut cargo.buffer[..]).write_vectored(parts)?;
-        cargo.pending = 0..count;
-        self.send_off(cargo);
+        let mut job = self.take_job()?;
+        let count = (&mut job.buffer[..]).write_vectored(parts)?;
+        job.pending = 0..count;
+        self.send_off(job);
         Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
         if self.direction == Direction::Out {
-            let cargo = self.take_cargo()?;
-            self.put_back(cargo);
+            let job = self.take_job()?;
+            self.put_back(job);
         }
         Ok(())
     }

@@ -2,12 +2,14 @@
 //!
 //! They share one timer, and progress does not touch it: progress only stores the time. When the
 //! timer fires it works out whether any limit has really passed, and if not, it is set again.
+//!
+//! Bytes that the kernel has taken may still be on their way to a slow peer, and no event says how
+//! that goes. So before a limit is enforced, the kernel is asked, and its draining counts as progress.
 
 use std::io;
 use std::time::Duration;
 
 use super::driver::{State, Stream};
-use super::output::Ending;
 use super::{Event, Events};
 use crate::Timer;
 use crate::extend::{KeepAlive, set_time_limit, uptime};
@@ -26,11 +28,14 @@ pub(super) struct Deadlines {
     idle_at: Nanos,
     lingering_since: Nanos,
     timer: Option<(Timer, Nanos)>,
+    /// What the kernel's queue held when it was last asked, and since when. A write makes it void.
+    kernel_queue: Option<Box<(usize, Nanos)>>,
 }
 
 impl Default for Deadlines {
     fn default() -> Self {
-        Self { idle_limit: NEVER, idle_at: NEVER, lingering_since: NEVER, timer: None }
+        let (timer, kernel_queue) = (None, None);
+        Self { idle_limit: NEVER, idle_at: NEVER, lingering_since: NEVER, timer, kernel_queue }
     }
 }
 
@@ -43,18 +48,35 @@ impl Deadlines {
 }
 
 impl State {
-    pub fn set_idle_limit(&mut self, limit: Duration) {
+    pub fn set_idle_limit(&mut self, limit: Duration, is_manual: bool) {
         self.deadlines.idle_limit = nanos(limit);
+        self.input.idle_is_manual = is_manual;
+        self.restart_idle_time();
+    }
+
+    #[inline]
+    pub fn restart_idle_time(&mut self) {
         self.deadlines.idle_at = NEVER;
-        self.input.made_progress = true;
-        self.book_settle();
+        self.input.restarts_idle_time = true;
+        self.request_settle();
+    }
+
+    /// How long it has been since the idle time last began.
+    #[cfg(feature = "http")]
+    pub fn idle_time(&self) -> Duration {
+        let Deadlines { idle_at, idle_limit, .. } = self.deadlines;
+        uptime().saturating_sub(Duration::from_nanos(idle_at.saturating_sub(idle_limit)))
     }
 
     #[inline]
     pub fn update_deadlines(&mut self, wanted: Events) {
         let wrote = std::mem::take(&mut self.output.made_progress);
-        let progressed = std::mem::take(&mut self.input.made_progress) || wrote;
-        let lingering = self.output.ending == Ending::Done && !wanted.has(Events::DATA);
+        let moved_bytes = std::mem::take(&mut self.input.made_progress) || wrote;
+        let restarts = std::mem::take(&mut self.input.restarts_idle_time);
+        if wrote {
+            self.deadlines.kernel_queue = None;
+        }
+        let lingering = self.is_lingering(wanted);
         if !lingering {
             self.deadlines.lingering_since = NEVER;
             if self.deadlines.idle_limit == NEVER && self.output.queue.is_none() {
@@ -63,21 +85,21 @@ impl State {
         }
 
         let now = nanos(uptime());
-        if progressed {
+        if restarts || (moved_bytes && !self.input.idle_is_manual) {
             self.deadlines.idle_at = now.saturating_add(self.deadlines.idle_limit);
         }
         if lingering && self.deadlines.lingering_since == NEVER {
             self.deadlines.lingering_since = now;
         }
         if let Some(queue) = &mut self.output.queue {
-            let (since, _) =
-                queue.stalled.get_or_insert_with(|| (now, KeepAlive::new("unsent bytes")));
+            let stalled = || (now, KeepAlive::new("unsent bytes"));
+            let (since, _) = queue.stalled.get_or_insert_with(stalled);
             if wrote {
                 *since = now;
             }
         }
 
-        let next = self.next_deadline();
+        let next = self.next_deadline().min(self.first_look_at_the_kernel());
         if next < self.deadlines.timer.map_or(NEVER, |(_, set_for)| set_for) {
             self.deadlines.disarm();
             let watcher = self.watcher;
@@ -88,11 +110,16 @@ impl State {
         }
     }
 
+    fn stalled_since(&self) -> Option<Nanos> {
+        Some(self.output.queue.as_ref()?.stalled.as_ref()?.0)
+    }
+
+    fn write_timeout(&self) -> Nanos {
+        nanos(self.settings.limits.write_timeout)
+    }
+
     fn write_deadline(&self) -> Nanos {
-        let stalled = self.output.queue.as_ref().and_then(|queue| queue.stalled.as_ref());
-        stalled.map_or(NEVER, |(since, _)| {
-            since.saturating_add(nanos(self.settings.limits.write_timeout))
-        })
+        self.stalled_since().map_or(NEVER, |since| since.saturating_add(self.write_timeout()))
     }
 
     fn linger_deadline(&self) -> Nanos {
@@ -102,6 +129,37 @@ impl State {
     fn next_deadline(&self) -> Nanos {
         self.deadlines.idle_at.min(self.linger_deadline()).min(self.write_deadline())
     }
+
+    /// A stalled socket asks the kernel half-way to its limit, to have something to compare with.
+    fn first_look_at_the_kernel(&self) -> Nanos {
+        match (self.stalled_since(), &self.deadlines.kernel_queue) {
+            (Some(since), None) if self.next_deadline() != NEVER => {
+                since.midpoint(self.next_deadline())
+            }
+            _ => NEVER,
+        }
+    }
+
+    /// Asks the kernel what it has yet to deliver, and starts the limits again if that has shrunk.
+    fn look_at_the_kernel(&mut self, now: Nanos) {
+        let bytes = self.bytes_in_the_kernel();
+        let is_draining = match self.deadlines.kernel_queue.as_deref() {
+            Some(&(before, _)) if bytes >= before => return,
+            Some(_) => true,
+            // With nothing to compare, the peer has the benefit of the doubt, unless it is known to stall.
+            None => bytes > 0 && self.stalled_since().is_none(),
+        };
+        self.deadlines.kernel_queue = Some(Box::new((bytes, now)));
+        if is_draining {
+            if !self.input.idle_is_manual && self.deadlines.idle_at != NEVER {
+                self.deadlines.idle_at = now.saturating_add(self.deadlines.idle_limit);
+            }
+            if let Some((since, _)) = self.output.queue.as_mut().and_then(|it| it.stalled.as_mut())
+            {
+                *since = now;
+            }
+        }
+    }
 }
 
 impl Stream {
@@ -109,25 +167,45 @@ impl Stream {
         let now = nanos(uptime());
         let mut state = self.state.borrow_mut();
         state.deadlines.timer = None;
-        if state.next_deadline() <= now {
+        if state.next_deadline().min(state.first_look_at_the_kernel()) <= now {
             // One more look first. If it was this loop that stalled, the peer is not to blame.
             (state.input.readable, state.output.writable) = (true, true);
             drop(state);
             self.serve(false);
             self.enforce_deadlines(now);
-        } else {
-            state.book_settle();
+            state = self.state.borrow_mut();
         }
+        state.request_settle();
     }
 
     fn enforce_deadlines(&self, now: Nanos) {
         let mut state = self.state.borrow_mut();
+        if state.is_closed() || state.next_deadline().min(state.first_look_at_the_kernel()) > now {
+            return;
+        }
+        state.look_at_the_kernel(now);
         let timed_out = |message: String| Some(io::Error::new(io::ErrorKind::TimedOut, message));
+        let limits = state.settings.limits;
+        let took_nothing = || {
+            timed_out(format!(
+                "the peer took none of the queued bytes for {:?}",
+                limits.write_timeout
+            ))
+        };
         if state.write_deadline() <= now {
-            let limit = state.settings.limits.write_timeout;
-            state.close(timed_out(format!("the peer took none of the queued bytes for {limit:?}")));
+            state.close(took_nothing());
         } else if state.linger_deadline() <= now {
-            state.close(None);
+            // Closing now could destroy what the kernel has yet to deliver, so that gets its time.
+            match state.deadlines.kernel_queue.as_deref() {
+                Some(&(1.., since)) if now - since >= state.write_timeout() => {
+                    state.close(took_nothing())
+                }
+                Some(&(1.., _)) => state.deadlines.lingering_since = now,
+                _ if state.input.is_claimed => {
+                    state.close(timed_out(format!("its input lay unread for {:?}", limits.linger)));
+                }
+                _ => state.close(None),
+            }
         } else if state.deadlines.idle_at <= now {
             state.deadlines.idle_at = NEVER;
             if self.listeners.wanted().has(Events::TIMEOUT) {

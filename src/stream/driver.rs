@@ -1,6 +1,6 @@
 //! The object behind a [`Socket`], and what it does when the loop calls it.
 //!
-//! A socket's methods only change its [`State`] and book a call. All the work follows from the
+//! A socket's methods only change its [`State`] and request a call. All the work follows from the
 //! state, in two steps. [`Stream::serve`] raises the events that are due, and so runs user code.
 //! [`Stream::settle`] runs none: it sends what was written, closes a finished socket, and asks
 //! the loop for another call if work is left, since an edge-triggered poll will not say it twice.
@@ -10,12 +10,14 @@ use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
+use super::budget::shed_backlogs;
+use super::closed::Closed;
 use super::deadlines::Deadlines;
-use super::input::{Appetite, Input};
+use super::input::{Demand, Input};
 use super::listeners::Listeners;
 use super::output::{Ending, Output};
 use super::{Direction, Event, Events, Settings, Socket, Transport};
-use crate::error::report;
+use crate::error::{copy_error, report};
 use crate::extend::Scope;
 use crate::{Promise, Readiness, Watch, Watcher};
 
@@ -67,7 +69,7 @@ impl Stream {
     pub fn serve(&self, in_pending_phase: bool) {
         let just_connected = {
             let mut state = self.state.borrow_mut();
-            state.output.settle_booked = true; // It follows below, so writes need not ask for it.
+            state.output.settle_requested = true; // It follows below, so writes need not ask for it.
             std::mem::take(&mut state.input.just_connected)
         };
         if just_connected {
@@ -84,15 +86,19 @@ impl Stream {
     pub fn settle(&self) {
         let wanted = self.listeners.wanted();
         let mut state = self.state.borrow_mut();
-        state.output.settle_booked = false;
+        state.output.settle_requested = false;
         state.flush();
         if state.is_closed() {
             return;
         }
 
-        let appetite = state.appetite(wanted);
-        let can_read = appetite.is_some() && state.input.has_some();
-        let failed = state.error.is_some() && !(can_read && appetite == Some(Appetite::Deliver));
+        let demand = state.demand(wanted);
+        let can_read = demand.is_some() && state.input.has_some();
+        // What the peer sent before a failure is still delivered, also to a reader between two chunks.
+        let awaits_reader = state.input.is_claimed && !state.input.ended && state.input.has_some();
+        let failed = state.error.is_some()
+            && !(can_read && demand == Some(Demand::Deliver))
+            && !awaits_reader;
         if failed
             || (state.input.ended
                 && matches!(state.output.ending, Ending::Done | Ending::NeverOpen))
@@ -103,6 +109,10 @@ impl Stream {
             state.watcher.run_again();
         }
         state.update_deadlines(wanted);
+        if state.count_backlog() {
+            drop(state);
+            shed_backlogs();
+        }
     }
 
     /// Tells the listeners, unless the socket has closed. A panic in one of them closes it.
@@ -155,22 +165,25 @@ impl Watch for Stream {
         let mut state = self.state.borrow_mut();
         state.close(None); // It is still open if the loop closed the watcher, after a panic.
         let sent_everything = state.error.is_none() && state.output.queue.is_none();
-        let (error, report_close) = (state.error.take(), state.settings.report_close.clone());
+        let (error, settings) = (state.error.as_ref().map(copy_error), Rc::clone(&state.settings));
         drop(state);
 
         if sent_everything && self.listeners.wanted().has(Events::FLUSHED) {
             self.listeners.emit(Event::Flushed);
         }
-        match (report_close, &error) {
-            // A client's troubles are not the program's, and a stranger must not fill the log.
-            (Some(report_close), _) => report_close(Socket(watcher)),
-            (None, Some(error)) if !self.listeners.wanted().has(Events::CLOSE) => {
-                let origin = Scope::capture().origin();
-                report!("the stream opened at {origin} failed, and has no close listener: {error}");
-            }
-            (None, _) => {}
+        settings.report_close.as_ref().inspect(|report_close| report_close(Socket(watcher)));
+        // A client's troubles are not the program's, and a stranger must not fill the log.
+        let mut state = self.state.borrow_mut();
+        let is_observed = self.listeners.wanted().has(Events::CLOSE) || state.input.is_claimed;
+        if let Some(error) = error.as_ref().filter(|_| !is_observed && !settings.faces_a_client) {
+            let origin = Scope::capture().origin();
+            drop(state);
+            report!("the stream opened at {origin} failed, and has no close listener: {error}");
+            state = self.state.borrow_mut();
         }
-        self.state.borrow_mut().input.close_announced = true;
+        state.input.close_announced = true;
+        Closed::remember(&state);
+        drop(state);
         self.listeners.emit(Event::Close(error.as_ref()));
     }
 }
@@ -182,8 +195,8 @@ impl State {
 
     /// Makes sure that [`Stream::settle`] runs before the loop moves on to another phase.
     #[inline]
-    pub fn book_settle(&mut self) {
-        if !std::mem::replace(&mut self.output.settle_booked, true) {
+    pub fn request_settle(&mut self) {
+        if !std::mem::replace(&mut self.output.settle_requested, true) {
             self.watcher.run_at_end_of_phase();
         }
     }
@@ -227,8 +240,14 @@ impl State {
     /// Stops the writing. What the peer sent before the failure, such as its reason, is still read.
     pub fn fail(&mut self, error: io::Error) {
         self.error.get_or_insert(error);
-        self.input.expect_last_words();
-        self.book_settle();
+        self.input.read_what_is_left();
+        self.request_settle();
+    }
+
+    pub fn destroy_unless_permanent(&mut self, error: Option<io::Error>) {
+        if !self.settings.is_permanent {
+            self.destroy(error);
+        }
     }
 
     /// Closes after one last try at the queue.
@@ -246,6 +265,10 @@ impl State {
         if let Link::Open(mut transport) = std::mem::replace(&mut self.link, Link::Closed(None)) {
             self.link = Link::Closed(transport.peer_addr().map(Box::new));
             transport.close(self.watcher);
+        }
+        // The bytes are freed at once. That there was a queue shows that they were not all sent.
+        if let Some(queue) = &mut self.output.queue {
+            **queue = Default::default();
         }
         self.deadlines.disarm();
         self.watcher.close();

@@ -5,12 +5,21 @@ use std::io;
 use std::rc::Rc;
 
 use super::{Event, Events, Listener};
+use crate::Promise;
 
 /// One end of a flow of bytes.
 pub trait Endpoint: 'static {
     /// Adds a listener for `events`. Returns false, and drops it, if the endpoint is over.
     #[track_caller]
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool;
+
+    /// Removes a listener that [`add_listener`](Self::add_listener) was given.
+    fn off(&self, _listener: &Rc<dyn Listener>) {}
+
+    /// How it ended, once it is too late to listen for `Close`.
+    fn outcome(&self) -> Option<io::Result<()>> {
+        None
+    }
 
     /// Gives up on the flow because of `error`.
     fn abort(&self, error: io::Error);
@@ -58,6 +67,11 @@ impl Pause {
         Self { by_pipes: self.by_pipes.saturating_add_signed(if held { 1 } else { -1 }), ..self }
     }
 
+    #[cfg(feature = "http")]
+    pub fn is_by_user(self) -> bool {
+        self.by_user
+    }
+
     #[inline]
     pub fn is_on(self) -> bool {
         self.by_user || self.by_pipes > 0
@@ -68,6 +82,11 @@ impl Pause {
 pub trait Sink: Endpoint {
     /// Takes all of `data`. False asks the caller to wait for `Drain` before writing more.
     fn write(&self, data: &[u8]) -> bool;
+
+    /// False from a write that returned false until the `Drain` after it.
+    fn has_room(&self) -> bool {
+        true
+    }
 
     /// Says that nothing more will be written.
     fn end(&self);
@@ -96,7 +115,7 @@ pub(crate) fn listen_once(
     callback: impl FnOnce(Event<'_>) + 'static,
 ) -> bool {
     let mut callback = Some(callback);
-    listen(endpoint, events, move |event| {
+    listen(endpoint, events | Events::ONCE, move |event| {
         if let Some(callback) = callback.take() {
             callback(event);
         }
@@ -108,6 +127,11 @@ pub(crate) fn listen_for_close(
     endpoint: &impl Endpoint,
     callback: impl FnOnce(Option<&io::Error>) + 'static,
 ) {
+    if let Some(outcome) = endpoint.outcome() {
+        // A promise delivers it as a microtask, or not at all if the loop has gone.
+        let outcome = Promise::resolved(outcome).describe_errors_with(|_| None);
+        return outcome.then(|outcome| callback(outcome.err().as_ref()));
+    }
     listen_once(endpoint, Events::CLOSE, |event| {
         if let Event::Close(error) = event {
             callback(error);
@@ -162,6 +186,37 @@ macro_rules! source_methods {
             });
         }
 
+        /// Calls `listener` when it is over, with the error if there was one. It is called even if
+        /// that has happened already.
+        #[track_caller]
+        pub fn on_close(&self, listener: impl FnOnce(Option<&std::io::Error>) + 'static) {
+            $crate::stream::endpoint::listen_for_close(self, listener);
+        }
+
+        /// Resolves to the next piece, or to `None` after the last. Between calls the bytes wait, and
+        /// in time so does the sender. Dropping the promise loses no bytes.
+        #[must_use = "await it, or call `then`"]
+        #[track_caller]
+        pub fn next_chunk(
+            &self,
+        ) -> $crate::Promise<std::io::Result<Option<$crate::stream::Bytes>>> {
+            $crate::stream::reading::next_chunk(self)
+        }
+
+        /// [`bytes`](Self::bytes) as UTF-8 text. As in browsers, a byte-order mark is dropped and
+        /// invalid bytes become U+FFFD.
+        #[track_caller]
+        pub fn text(&self) -> $crate::Promise<std::io::Result<String>> {
+            self.bytes().map($crate::stream::collect::as_text).describe_errors()
+        }
+
+        /// The bytes as a `Stream` of chunks and an `AsyncRead`.
+        /// *(feature `futures-io`)*
+        #[cfg(feature = "futures-io")]
+        pub fn reader(&self) -> $crate::stream::Reader {
+            $crate::stream::Reader::new(self)
+        }
+
         /// Stops the data and end events, and so in time the sender, until [`resume`](Self::resume).
         pub fn pause(&self) {
             $crate::stream::Source::pause(self);
@@ -187,3 +242,17 @@ macro_rules! source_methods {
     };
 }
 pub(crate) use source_methods;
+
+/// Gives a [`Sink`] its everyday methods.
+macro_rules! sink_methods {
+    () => {
+        /// Resolves when there is room to write, which is at once unless a write has returned false.
+        /// It is an error if the other side has gone, so a loop that writes and awaits this ends.
+        #[must_use = "await it, or call `then`"]
+        #[track_caller]
+        pub fn drained(&self) -> $crate::Promise<std::io::Result<()>> {
+            $crate::stream::reading::drained(self)
+        }
+    };
+}
+pub(crate) use sink_methods;

@@ -11,7 +11,9 @@ use super::driver::{Link, State, Stream};
 use super::endpoint::Pause;
 use super::lines::first_line_length;
 use super::output::Ending;
+use super::pipe::closed_early;
 use super::read_buffer::ReadBuffer;
+use super::reading::Past;
 use super::{Event, Events};
 use crate::{Readiness, TimeSlice};
 
@@ -33,9 +35,16 @@ pub(super) struct Input {
     /// read stops short of each, so from now on only `WouldBlock` means drained.
     more_than_data: bool,
     pub made_progress: bool,
+    pub restarts_idle_time: bool,
+    /// Only `restarts_idle_time` counts against the idle limit, and not bytes that move.
+    pub idle_is_manual: bool,
+    /// A reader takes it a chunk at a time, so it is wanted even while nothing listens.
+    pub is_claimed: bool,
+    has_delivered: bool,
+    has_discarded: bool,
     pub pause: Pause,
     /// A failure overrides the pause, so that what had arrived is not lost with the socket.
-    pub wants_last_words: bool,
+    pub reads_after_failure: bool,
     /// The end has arrived, though it may lie behind bytes that are yet to be read.
     pub peer_finished: bool,
     pub ended: bool,
@@ -46,7 +55,7 @@ pub(super) struct Input {
 
 /// What a socket would do with input.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Appetite {
+pub(super) enum Demand {
     Deliver,
     Discard,
     /// Nobody reads, but the peer seems to have gone. One byte tells whether it left any behind.
@@ -61,7 +70,7 @@ impl Input {
         self.more_than_data |= readiness.read_closed || readiness.error || readiness.priority;
     }
 
-    pub fn expect_last_words(&mut self) {
+    pub fn read_what_is_left(&mut self) {
         (self.readable, self.more_than_data) = (true, true);
     }
 
@@ -85,21 +94,44 @@ impl Input {
 }
 
 impl State {
-    pub fn appetite(&self, wanted: Events) -> Option<Appetite> {
+    pub fn demand(&self, wanted: Events) -> Option<Demand> {
         let input = &self.input;
         if input.ended || !matches!(self.link, Link::Open(_)) {
             None
         } else if wanted.has(Events::DATA) {
-            let last_words = input.wants_last_words && self.error.is_some();
-            (!input.pause.is_on() || last_words).then_some(Appetite::Deliver)
-        } else if matches!(self.output.ending, Ending::Asked | Ending::Done)
-            || (wanted.has(Events::END) && !input.pause.is_on())
+            let despite_pause = input.reads_after_failure && self.error.is_some();
+            (!input.pause.is_on() || despite_pause).then_some(Demand::Deliver)
+        } else if !input.is_claimed
+            && (matches!(self.output.ending, Ending::Asked | Ending::Done)
+                || (wanted.has(Events::END) && !input.pause.is_on()))
         {
-            Some(Appetite::Discard)
+            Some(Demand::Discard)
         } else {
             (input.more_than_data && input.stash.is_none() && !input.pause.is_on())
-                .then_some(Appetite::Probe)
+                .then_some(Demand::Probe)
         }
+    }
+
+    /// Whether only input that nobody is reading keeps it open.
+    #[inline]
+    pub fn is_lingering(&self, wanted: Events) -> bool {
+        let only_the_end_is_wanted = self.input.is_claimed && wanted.has(Events::END);
+        (self.output.ending == Ending::Done || only_the_end_is_wanted || self.error.is_some())
+            && !wanted.has(Events::DATA)
+    }
+
+    /// What became of the input, if no more of it can be read whole.
+    pub fn past(&self, is_over: bool) -> Option<Past> {
+        let Input { ended, has_delivered, has_discarded, .. } = self.input;
+        Some(match (ended, has_discarded) {
+            (_, true) => {
+                Past::Lost(io::Error::other("the input was discarded, since nothing read it"))
+            }
+            (true, _) if has_delivered => Past::Read,
+            (true, _) => Past::Empty,
+            _ if is_over => Past::Lost(closed_early("source", self.error.as_ref())),
+            _ => return None,
+        })
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -122,28 +154,29 @@ impl State {
 impl Stream {
     pub fn read_once(&self) {
         let state = self.state.borrow();
-        if let Some(appetite) = state.appetite(self.listeners.wanted())
+        if let Some(demand) = state.demand(self.listeners.wanted())
             && state.input.has_some()
         {
             drop(state);
-            ReadBuffer::with_shared(|buffer| self.read_into(buffer, appetite));
+            ReadBuffer::with_shared(|buffer| self.read_into(buffer, demand));
         }
     }
 
-    fn read_into(&self, buffer: &mut [u8], appetite: Appetite) {
+    fn read_into(&self, buffer: &mut [u8], demand: Demand) {
         let mut state = self.state.borrow_mut();
-        let room = if appetite == Appetite::Probe { 1 } else { buffer.len() };
-        match (state.read(&mut buffer[..room]), appetite) {
+        let room = if demand == Demand::Probe { 1 } else { buffer.len() };
+        match (state.read(&mut buffer[..room]), demand) {
             (Ok(0), _) => {
                 drop(state);
                 self.reach_end();
             }
-            (Ok(count), Appetite::Deliver) => {
+            (Ok(count), Demand::Deliver) => {
+                state.input.has_delivered = true;
                 drop(state);
                 self.deliver(&buffer[..count]);
             }
-            (Ok(count), Appetite::Probe) => state.input.stash(0, &buffer[..count]),
-            (Ok(_), Appetite::Discard) => {}
+            (Ok(count), Demand::Probe) => state.input.stash(0, &buffer[..count]),
+            (Ok(_), Demand::Discard) => state.input.has_discarded = true,
             (Err(error), _) => match error.kind() {
                 io::ErrorKind::WouldBlock => state.input.readable = false,
                 io::ErrorKind::Interrupted => {}
@@ -167,7 +200,7 @@ impl Stream {
             let mut state = self.state.borrow_mut();
             let put_back = state.input.stashed() - stashed_before;
             if put_back > 0
-                || state.appetite(self.listeners.wanted()) != Some(Appetite::Deliver)
+                || state.demand(self.listeners.wanted()) != Some(Demand::Deliver)
                 || slice.is_spent()
             {
                 return state.input.stash(put_back, bytes);

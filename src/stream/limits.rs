@@ -54,6 +54,10 @@ impl Default for Limits {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub limits: Limits,
+    /// The other side is a client of one of our servers, and so a stranger.
+    pub faces_a_client: bool,
+    /// It is shared by a whole program, as standard output is, so no user of it can end it.
+    pub is_permanent: bool,
     /// Tells the socket's owner of a close. It is not a listener, so that the user cannot remove it.
     pub report_close: Option<Rc<dyn Fn(Socket)>>,
 }

@@ -4,14 +4,12 @@
 //! wants one kind; a protocol adds one object that wants several, which is cheaper to keep.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io;
 use std::ops::BitOr;
 use std::rc::Rc;
 
-use smallvec::SmallVec;
-
-use crate::extend::Scope;
+use super::listener_list::ListenerList;
 
 /// Something that happened to a stream.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +33,7 @@ pub enum Event<'a> {
 
 /// A set of kinds of [`Event`]. Combine them with `|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Events(u8);
+pub struct Events(u16);
 
 impl Events {
     /// [`Event::Connect`].
@@ -55,6 +53,15 @@ impl Events {
     /// Beside `DATA`, asks a socket to end each event at a line's end. A pause, a close or the end
     /// of the socket's share of the turn can then come between any two lines.
     pub(crate) const BY_LINE: Self = Self(1 << 7);
+    /// Beside other kinds, makes the listener leave after the first event that it hears.
+    pub const ONCE: Self = Self(1 << 8);
+    /// Every kind of event.
+    pub(crate) const ALL: Self = Self((1 << 7) - 1);
+
+    #[inline]
+    pub(crate) fn without(self, kinds: Self) -> Self {
+        Self(self.0 & !kinds.0)
+    }
 
     #[inline]
     pub(crate) fn has(self, kind: Self) -> bool {
@@ -95,7 +102,7 @@ impl Event<'_> {
             Self::Drain => (Events::DRAIN, none),
             Self::Flushed => (Events::FLUSHED, Events::FLUSHED),
             Self::Timeout => (Events::TIMEOUT, none),
-            Self::Close(_) => (Events::CLOSE, Events(u8::MAX)),
+            Self::Close(_) => (Events::CLOSE, Events::ALL),
         }
     }
 }
@@ -113,124 +120,19 @@ impl<F: FnMut(Event<'_>) + 'static> Listener for RefCell<F> {
     }
 }
 
-struct Entry {
-    /// `None` once removed. The entry stays until no emit depends on the positions.
-    listener: Option<(Rc<dyn Listener>, Scope)>,
-    events: Events,
-}
-
-#[derive(Default)]
-pub(crate) struct Listeners {
-    /// Most streams have one listener, and then the list needs no allocation.
-    entries: RefCell<SmallVec<[Entry; 1]>>,
-    wanted: Cell<Events>,
-    emitting: Cell<bool>,
-    /// A listener was removed during an emit.
-    has_gaps: Cell<bool>,
-}
+pub(crate) type Listeners = ListenerList<dyn Listener>;
 
 impl Listeners {
-    #[track_caller]
-    pub fn add(&self, events: Events, listener: Rc<dyn Listener>) {
-        let entry = Entry { listener: Some((listener, Scope::capture())), events };
-        self.entries.borrow_mut().push(entry);
-        self.wanted.set(self.wanted.get() | events);
-    }
-
-    /// The kinds that someone listens for.
-    #[inline]
-    pub fn wanted(&self) -> Events {
-        self.wanted.get()
-    }
-
-    /// Calls those who were listening when it began, oldest first. False if one of them panicked.
+    /// Returns false if a listener panicked.
     #[inline]
     pub fn emit(&self, event: Event<'_>) -> bool {
         let (kind, spent) = event.kind_and_spent();
-        !self.wanted().has(kind | spent) || self.call_each(event, kind, spent)
-    }
-
-    #[inline(never)]
-    fn call_each(&self, event: Event<'_>, kind: Events, spent: Events) -> bool {
-        self.emitting.set(true);
-        let count = self.entries.borrow().len();
-        let mut all_finished = true;
-        for position in 0..count {
-            all_finished &= match self.prepare(position, kind, spent) {
-                Some((listener, scope, true)) => {
-                    scope.call(event.name(), move || listener.on_event(event))
-                }
-                Some((listener, scope, false)) => scope.drop_listener(listener),
-                None => true,
-            };
-        }
-        self.emitting.set(false);
-        if self.has_gaps.take() || spent != Events::default() {
-            self.tidy();
-        }
-        all_finished
-    }
-
-    #[inline]
-    fn prepare(
-        &self,
-        position: usize,
-        kind: Events,
-        spent: Events,
-    ) -> Option<(Rc<dyn Listener>, Scope, bool)> {
-        let entry = &mut self.entries.borrow_mut()[position];
-        let hears = entry.events.has(kind);
-        entry.events.0 &= !spent.0;
-        let listener = match entry.events.0 {
-            0 => entry.listener.take(),
-            _ if hears => entry.listener.clone(),
-            _ => None,
-        };
-        listener.map(|(listener, scope)| (listener, scope, hears))
+        !self.wanted().has(kind | spent)
+            || self.emit_with(event.name(), kind, spent, |it| it.on_event(event))
     }
 
     /// The first listener that is an `L`.
     pub fn find<L: Listener>(&self) -> Option<Rc<L>> {
-        let entries = self.entries.borrow();
-        entries.iter().find_map(|entry| (entry.listener.clone()?.0 as Rc<dyn Any>).downcast().ok())
-    }
-
-    /// Takes `events` away from the listeners that are `L`s.
-    pub fn narrow<L: Listener>(&self, events: Events) {
-        for entry in self.entries.borrow_mut().iter_mut() {
-            if entry
-                .listener
-                .as_ref()
-                .is_some_and(|(listener, _)| (&**listener as &dyn Any).is::<L>())
-            {
-                entry.events.0 &= !events.0;
-            }
-        }
-        self.tidy();
-    }
-
-    pub fn remove_if(&self, unwanted: impl Fn(&dyn Listener, Events) -> bool) {
-        let removed: SmallVec<[_; 2]> = (self.entries.borrow_mut().iter_mut())
-            .filter_map(|entry| {
-                entry.listener.take_if(|(listener, _)| unwanted(&**listener, entry.events))
-            })
-            .collect();
-        self.tidy();
-        drop(removed);
-    }
-
-    #[cfg(feature = "http")]
-    pub fn clear(&self) {
-        self.remove_if(|_, _| true);
-    }
-
-    fn tidy(&self) {
-        let mut entries = self.entries.borrow_mut();
-        let live = entries.iter().filter(|entry| entry.listener.is_some());
-        self.wanted.set(live.fold(Events::default(), |all, entry| all | entry.events));
-        self.has_gaps.set(self.emitting.get());
-        if !self.emitting.get() {
-            entries.retain(|entry| entry.listener.is_some());
-        }
+        self.find_map(|listener| (Rc::clone(listener) as Rc<dyn Any>).downcast().ok())
     }
 }

@@ -10,26 +10,36 @@
 #[cfg(feature = "futures-io")]
 mod async_io;
 pub(crate) mod blocking;
+pub(crate) mod budget;
+mod closed;
 pub(crate) mod collect;
 mod deadlines;
+pub(crate) mod decode;
 mod driver;
 pub(crate) mod endpoint;
+#[cfg(feature = "http")]
+pub(crate) mod feed;
 mod input;
 mod limits;
 pub(crate) mod lines;
+pub(crate) mod listener_list;
 pub(crate) mod listeners;
+pub(crate) mod outcomes;
 mod output;
 pub(crate) mod pipe;
 pub(crate) mod pool;
 pub(crate) mod read_buffer;
+pub(crate) mod reading;
 mod socket;
 pub(crate) mod text;
 mod transport;
 mod write_queue;
 
 #[cfg(feature = "futures-io")]
-pub use async_io::AsyncSocket;
+pub use async_io::{AsyncSocket, Reader};
+pub use budget::{MEMORY_BUDGET, Memory, set_memory_budget};
 pub use bytes::Bytes;
+pub use collect::MAX_COLLECTED_BYTES;
 pub use endpoint::{Endpoint, Sink, Source};
 pub use limits::Limits;
 pub(crate) use limits::Settings;
@@ -38,7 +48,4 @@ pub use listeners::{Event, Events, Listener};
 pub use socket::Socket;
 pub use transport::{Direction, Transport};
 
-/// `io::Error` is not `Clone`, and listeners are only lent one.
-pub(crate) fn copy_error(error: &std::io::Error) -> std::io::Error {
-    std::io::Error::new(error.kind(), error.to_string())
-}
+pub(crate) use crate::error::copy_error;

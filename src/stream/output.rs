@@ -9,9 +9,10 @@ use std::io::{self, IoSlice};
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::Events;
+use super::budget::Backlog;
 use super::driver::{Link, State};
 use super::write_queue::WriteQueue;
+use super::{Events, Socket};
 use crate::extend::turns;
 
 /// From this size on, copying a buffer costs more than the bookkeeping that avoids the copy.
@@ -28,7 +29,7 @@ pub(super) struct Output {
     pub queue: Option<Box<WriteQueue>>,
     /// No write has met `WouldBlock` since the last event.
     pub writable: bool,
-    pub settle_booked: bool,
+    pub settle_requested: bool,
     pub owes_drain: bool,
     pub made_progress: bool,
     pub ending: Ending,
@@ -100,7 +101,7 @@ impl State {
         if !self.is_writable() {
             return None;
         }
-        self.book_settle();
+        self.request_settle();
         let limits = &self.settings.limits;
         let full = limits.high_water_mark.min(limits.max_backlog);
         if self.queued_bytes() + length < full {
@@ -132,10 +133,31 @@ impl State {
         Some(false)
     }
 
+    /// Brings the budget's count of the queue up to date. Returns whether there is such a count.
+    #[inline]
+    pub fn count_backlog(&mut self) -> bool {
+        let socket = Socket(self.watcher);
+        let Some(queue) = self.output.queue.as_mut().filter(|_| self.settings.faces_a_client)
+        else {
+            return false;
+        };
+        let bytes = queue.own_bytes();
+        queue.backlog.get_or_insert_with(|| Backlog::new(socket)).set(bytes);
+        true
+    }
+
+    pub fn bytes_in_the_kernel(&self) -> usize {
+        let Link::Open(transport) = &self.link else { return 0 };
+        // A FIN takes a place in the kernel's queue too, but it is not one of our bytes.
+        transport
+            .undelivered_bytes()
+            .saturating_sub(usize::from(self.output.ending == Ending::Done))
+    }
+
     pub fn end(&mut self) {
-        if self.output.ending == Ending::No {
+        if self.output.ending == Ending::No && !self.settings.is_permanent {
             self.output.ending = Ending::Asked;
-            self.book_settle();
+            self.request_settle();
         }
     }
 

@@ -4,11 +4,10 @@
 //! resumed. A paused socket stops reading, its kernel buffer fills, and TCP slows the sender. So
 //! the memory in use is the same for a kilobyte and a terabyte.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use super::endpoint::listen;
 use super::{Endpoint, Event, Events, Listener, Sink, Source, copy_error};
 use crate::extend::unreferenced_promise;
 use crate::{Promise, Resolver};
@@ -25,11 +24,14 @@ struct Pipe {
 struct Ends {
     source: Box<dyn Source>,
     sink: Box<dyn Sink>,
+    /// Removed at the finish, since a sink such as standard output outlives many pipes.
+    sink_listener: OnceCell<Weak<dyn Listener>>,
 }
 
 #[track_caller]
 pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::Result<u64>> {
-    let ((promise, resolver), ends) = (unreferenced_promise(), Rc::new(Ends { source, sink }));
+    let (promise, resolver) = unreferenced_promise();
+    let ends = Rc::new(Ends { source, sink, sink_listener: OnceCell::new() });
     let pipe = Rc::new(Pipe {
         ends: RefCell::new(Some(Rc::clone(&ends))),
         copied: Cell::new(0),
@@ -39,8 +41,12 @@ pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::
     });
 
     let from_sink = Rc::clone(&pipe);
-    if !listen(&*ends.sink, Events::DRAIN | Events::CLOSE, move |event| from_sink.on_sink(event)) {
-        pipe.fail(&*ends.sink, closed_early("destination", None));
+    let listener: Rc<dyn Listener> =
+        Rc::new(RefCell::new(move |event: Event<'_>| from_sink.on_sink(event)));
+    ends.sink_listener.get_or_init(|| Rc::downgrade(&listener));
+    let error_of = |end: &dyn Endpoint| end.outcome().and_then(Result::err);
+    if !ends.sink.add_listener(Events::DRAIN | Events::CLOSE, listener) {
+        pipe.fail(&*ends.sink, closed_early("destination", error_of(&*ends.sink).as_ref()));
     } else if ends.source.has_ended() {
         Rc::clone(&pipe).on_event(Event::End);
     } else if ends
@@ -49,7 +55,7 @@ pub(crate) fn pipe(source: Box<dyn Source>, sink: Box<dyn Sink>) -> Promise<io::
     {
         ends.source.resume();
     } else {
-        pipe.fail(&*ends.source, closed_early("source", None));
+        pipe.fail(&*ends.source, closed_early("source", error_of(&*ends.source).as_ref()));
     }
     let pipe = Rc::downgrade(&pipe);
     promise.describe_errors().cancel_on_give_up(move || {
@@ -117,6 +123,8 @@ impl Pipe {
         if let Err(error) = &outcome {
             ends.source.abandon(copy_error(error));
             ends.sink.abort(copy_error(error));
+        } else if let Some(listener) = ends.sink_listener.get().and_then(Weak::upgrade) {
+            ends.sink.off(&listener);
         }
         if let Some(resolver) = self.resolver.take() {
             resolver.resolve(outcome);

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::collect::collect;
+use super::budget::shed_backlogs;
+use super::closed::Closed;
+use super::collect::{Collectable, MAX_COLLECTED_BYTES, collect};
 use super::driver::{Link, State, Stream};
-use super::endpoint::{listen, listen_for_close, listen_once, source_methods};
+use super::endpoint::{listen, listen_once, sink_methods, source_methods};
 use super::output::Ending;
+use super::reading::{Past, Readable};
 use super::write_queue::WriteQueue;
 use super::{Endpoint, Events, Limits, Listener, Settings, Sink, Source, Transport};
 use crate::{Promise, Watcher};
@@ -30,25 +33,17 @@ pub struct Socket(pub(crate) Watcher);
 impl Socket {
     source_methods!();
 
+    /// [`bytes_up_to`](Self::bytes_up_to) with the limit [`MAX_COLLECTED_BYTES`].
+    #[track_caller]
+    pub fn bytes(&self) -> Promise<io::Result<Vec<u8>>> {
+        self.bytes_up_to(MAX_COLLECTED_BYTES)
+    }
+
     /// Collects everything up to the end, or fails past `max_bytes` and closes the socket.
     #[track_caller]
     pub fn bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
         let socket = *self;
-        collect(self, None, max_bytes, move |error| socket.abort(error))
-    }
-
-    /// Puts `data` back, to arrive again before anything else. A protocol that has been given
-    /// more than it can use yet does this, and pauses until it can.
-    pub fn unshift(&self, data: impl AsRef<[u8]>) {
-        let data = data.as_ref();
-        self.change(|state| state.input.stash(0, data));
-    }
-
-    /// [`pause`](Self::pause) for a listener that can buffer. A reset closes even a paused socket;
-    /// after this, the bytes that had arrived before it are delivered first.
-    pub fn pause_until_failure(&self) {
-        self.pause();
-        self.with_state(|state| state.input.wants_last_words = true);
+        collect(self, max_bytes, move |error| socket.abort(error))
     }
 
     /// Whether the peer has finished sending. Even a paused socket knows, if the end has arrived.
@@ -64,6 +59,8 @@ impl Socket {
 
 /// # Writing
 impl Socket {
+    sink_methods!();
+
     /// Queues `data`, all of it. Returns false when it is time to wait for
     /// [`on_drain`](Self::on_drain), and when the socket has ended or closed, which drops the data.
     #[inline]
@@ -74,7 +71,7 @@ impl Socket {
     /// [`write`](Self::write) for several pieces at once, such as a header and a payload.
     #[inline]
     pub fn write_parts(&self, parts: &[&[u8]]) -> bool {
-        self.with_state(|state| state.write(parts)).unwrap_or(false)
+        self.with_state(|state| state.write(parts)).unwrap_or(false) || self.charge_for_backlog()
     }
 
     /// [`write`](Self::write) without a copy, for a large `Vec` or `String`, or for [`Bytes`] that
@@ -82,6 +79,7 @@ impl Socket {
     pub fn write_shared(&self, data: impl Into<Bytes>) -> bool {
         let data = data.into();
         self.with_state(|state| state.write_shared(data)).unwrap_or(false)
+            || self.charge_for_backlog()
     }
 
     /// Writes what `fill` puts into an empty buffer, which is reused, so nothing is allocated.
@@ -130,34 +128,6 @@ impl Socket {
         Self::with_settings(Box::new(transport), Rc::default())
     }
 
-    /// A socket that takes writes and listeners now, and gets its transport through
-    /// [`attach`](Self::attach) later.
-    #[track_caller]
-    pub fn connecting() -> Self {
-        Stream::create(Rc::default())
-    }
-
-    /// Gives a [`connecting`](Self::connecting) socket its transport, and raises the connect event.
-    /// Any other socket drops it.
-    pub fn attach(&self, transport: Box<dyn Transport>) {
-        self.change(|state| {
-            let connecting = matches!(state.link, Link::Connecting(_));
-            state.input.just_connected |= connecting;
-            state.input.made_progress |= connecting;
-            state.open(transport);
-        });
-    }
-
-    /// [`attach`](Self::attach) for a transport that is on its way. Closing the socket gives up on it.
-    pub(crate) fn await_transport(&self, transport: Promise<io::Result<Box<dyn Transport>>>) {
-        let socket = *self;
-        let attempt = transport.map(move |connected| match connected {
-            Ok(transport) => socket.attach(transport),
-            Err(error) => socket.abort(error),
-        });
-        self.with_state(|state| state.link = Link::Connecting(Some(attempt)));
-    }
-
     #[track_caller]
     pub(crate) fn with_settings(transport: Box<dyn Transport>, settings: Rc<Settings>) -> Self {
         let socket = Stream::create(settings);
@@ -171,22 +141,10 @@ impl Socket {
         listen_once(self, Events::CONNECT, |_| listener());
     }
 
-    /// Calls `listener` when the socket has closed, with the error if there was one.
-    #[track_caller]
-    pub fn on_close(&self, listener: impl FnOnce(Option<&io::Error>) + 'static) {
-        listen_for_close(self, listener);
-    }
-
     /// Raises the timeout event whenever no byte has moved either way for `limit`. With no
     /// listener for it, the socket closes with an error instead. Zero turns it off.
     pub fn set_timeout(&self, limit: Duration) {
         self.set_timeout_exactly(if limit.is_zero() { Duration::MAX } else { limit });
-    }
-
-    /// [`set_timeout`](Self::set_timeout) for a computed limit, where zero means that time is up.
-    /// Even then, the socket gets one more look first.
-    pub fn set_timeout_exactly(&self, limit: Duration) {
-        self.with_state(|state| state.set_idle_limit(limit));
     }
 
     /// Calls `listener` when the time given to [`set_timeout`](Self::set_timeout) has passed. What
@@ -207,7 +165,7 @@ impl Socket {
 
     /// Closes the socket now. Queued bytes that the system will not take at once are lost.
     pub fn destroy(&self) {
-        self.with_state(|state| state.destroy(None));
+        self.with_state(|state| state.destroy_unless_permanent(None));
     }
 
     /// Closes the socket now, so that the peer sees an error and not an end.
@@ -241,7 +199,7 @@ impl Socket {
     }
 }
 
-/// # Addresses, limits and protocols
+/// # Addresses and limits
 impl Socket {
     /// The peer's address, from when the socket is connected until its close listeners have run.
     pub fn peer_addr(&self) -> Option<SocketAddr> {
@@ -271,21 +229,92 @@ impl Socket {
     pub fn set_max_backlog(&self, bytes: usize) {
         self.set_limits(Limits { max_backlog: bytes, ..self.limits() });
     }
+}
+
+/// # For writing a protocol or a transport
+impl Socket {
+    /// Puts `data` back, to arrive again before anything else. A protocol that has been given
+    /// more than it can use yet does this, and pauses until it can.
+    pub fn unshift(&self, data: impl AsRef<[u8]>) {
+        let data = data.as_ref();
+        self.change(|state| state.input.stash(0, data));
+    }
+
+    /// [`pause`](Self::pause) for a listener that can buffer. A reset closes even a paused socket;
+    /// after this, the bytes that had arrived before it are delivered first.
+    pub fn pause_until_failure(&self) {
+        self.pause();
+        self.with_state(|state| state.input.reads_after_failure = true);
+    }
+
+    /// [`set_timeout`](Self::set_timeout) for a computed limit, where zero means that time is up.
+    /// Even then, the socket gets one more look first.
+    pub fn set_timeout_exactly(&self, limit: Duration) {
+        self.with_state(|state| state.set_idle_limit(limit, false));
+    }
+
+    /// A socket that takes writes and listeners now, and gets its transport through
+    /// [`attach`](Self::attach) later.
+    #[track_caller]
+    pub fn connecting() -> Self {
+        Stream::create(Rc::default())
+    }
+
+    /// Gives a [`connecting`](Self::connecting) socket its transport, and raises the connect event.
+    /// Any other socket drops it.
+    pub fn attach(&self, transport: Box<dyn Transport>) {
+        self.change(|state| {
+            let connecting = matches!(state.link, Link::Connecting(_));
+            state.input.just_connected |= connecting;
+            state.input.made_progress |= connecting;
+            state.open(transport);
+        });
+    }
+
+    /// [`attach`](Self::attach) for a transport that is on its way. Closing the socket gives up on it.
+    pub(crate) fn await_transport(&self, transport: Promise<io::Result<Box<dyn Transport>>>) {
+        let socket = *self;
+        let attempt = transport.map(move |connected| match connected {
+            Ok(transport) => socket.attach(transport),
+            Err(error) => socket.abort(error),
+        });
+        self.with_state(|state| state.link = Link::Connecting(Some(attempt)));
+    }
+
+    /// [`set_timeout`](Self::set_timeout) for a protocol that decides for itself what counts as a sign
+    /// of life. The time starts again only at [`restart_timeout`](Self::restart_timeout).
+    pub fn set_manual_timeout(&self, limit: Duration) {
+        self.with_state(|state| state.set_idle_limit(limit, true));
+    }
+
+    /// Starts the time of the idle limit again from now.
+    pub fn restart_timeout(&self) {
+        self.with_state(State::restart_idle_time);
+    }
+
+    /// [`queued_bytes`](Self::queued_bytes), and those that the system has taken but the peer has not
+    /// yet acknowledged. The latter are known only for TCP on Linux, and asking takes some microseconds.
+    pub fn undelivered_bytes(&self) -> usize {
+        self.with_state(|state| state.queued_bytes() + state.bytes_in_the_kernel()).unwrap_or(0)
+    }
 
     /// Drops all the listeners, to hand the socket to another protocol. Input waits for new ones.
     pub fn remove_listeners(&self) {
-        self.remove_listeners_if(|_, _| true);
+        self.unclaim();
+        self.retain_listeners(|_, _| Events::default());
     }
 
     /// Drops the listeners of type `L`.
     pub fn remove_listener<L: Listener>(&self) {
-        self.remove_listeners_if(|listener, _| (listener as &dyn Any).is::<L>());
+        self.stop_listening_for::<L>(Events::ALL);
     }
 
     /// Keeps the listeners of type `L`, but tells them of `events` no more.
     pub fn stop_listening_for<L: Listener>(&self, events: Events) {
-        self.0.get::<Stream>().inspect(|stream| stream.listeners.narrow::<L>(events));
-        self.change(|_| {});
+        self.retain_listeners(|listener, kinds| match (&**listener as &dyn Any).is::<L>() {
+            true => kinds.without(events),
+            false => kinds,
+        });
     }
 
     /// The first listener of type `L`. This is how a protocol finds its state from a socket.
@@ -293,8 +322,20 @@ impl Socket {
         self.0.get::<Stream>()?.listeners.find()
     }
 
-    pub(crate) fn replace_settings(&self, settings: Rc<Settings>) {
-        self.change(|state| state.settings = settings);
+    /// Passes the socket to another owner. The one that it had lets go, as if it had closed.
+    pub(crate) fn replace_settings(&self, mut settings: Rc<Settings>) {
+        self.change(|state| std::mem::swap(&mut state.settings, &mut settings));
+        settings.report_close.as_ref().inspect(|report_close| report_close(*self));
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn idle_time(&self) -> Duration {
+        self.with_state(|state| state.idle_time()).unwrap_or_default()
+    }
+
+    /// Undoes what `next_chunk` has said: that the input is wanted even while nothing listens.
+    pub(crate) fn unclaim(&self) {
+        self.change(|state| state.input.is_claimed = false);
     }
 
     pub(crate) fn with_transport<R>(
@@ -307,9 +348,18 @@ impl Socket {
         })?
     }
 
-    fn remove_listeners_if(&self, unwanted: impl Fn(&dyn Listener, Events) -> bool) {
-        self.0.get::<Stream>().inspect(|stream| stream.listeners.remove_if(unwanted));
+    fn retain_listeners(&self, keep: impl Fn(&Rc<dyn Listener>, Events) -> Events) {
+        self.0.get::<Stream>().inspect(|stream| stream.listeners.retain(keep));
         self.change(|_| {});
+    }
+
+    /// For a write that has filled the queue, which is why it always returns false.
+    #[cold]
+    fn charge_for_backlog(&self) -> bool {
+        if self.with_state(State::count_backlog) == Some(true) {
+            shed_backlogs();
+        }
+        false
     }
 
     #[inline]
@@ -321,14 +371,14 @@ impl Socket {
     fn change(&self, action: impl FnOnce(&mut State)) {
         self.with_state(|state| {
             action(state);
-            state.book_settle();
+            state.request_settle();
         });
     }
 }
 
 impl Endpoint for Socket {
     fn faces_a_client(&self) -> bool {
-        self.with_state(|state| state.settings.report_close.is_some()).unwrap_or(false)
+        self.with_state(|state| state.settings.faces_a_client).unwrap_or(false)
     }
 
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
@@ -336,12 +386,22 @@ impl Endpoint for Socket {
             self.0.get::<Stream>().filter(|stream| !stream.state.borrow().input.close_announced);
         let Some(stream) = stream else { return false };
         stream.listeners.add(events, listener);
-        stream.state.borrow_mut().book_settle();
+        stream.state.borrow_mut().request_settle();
         true
     }
 
+    fn off(&self, listener: &Rc<dyn Listener>) {
+        self.0.get::<Stream>().inspect(|stream| stream.listeners.remove(listener));
+        self.change(|_| {});
+    }
+
+    fn outcome(&self) -> Option<io::Result<()>> {
+        let is_over = self.with_state(|state| state.input.close_announced).unwrap_or(true);
+        is_over.then(|| Closed::of(*self).outcome)
+    }
+
     fn abort(&self, error: io::Error) {
-        self.with_state(|state| state.destroy(Some(error)));
+        self.with_state(|state| state.destroy_unless_permanent(Some(error)));
     }
 }
 
@@ -353,7 +413,7 @@ impl Source for Socket {
     fn resume(&self) {
         self.change(|state| {
             state.input.pause = state.input.pause.with_user(false);
-            state.input.wants_last_words = false;
+            state.input.reads_after_failure = false;
         });
     }
 
@@ -364,19 +424,46 @@ impl Source for Socket {
     /// A socket that is sending its last bytes, as one side of a proxy does, must finish first.
     fn abandon(&self, error: io::Error) {
         match self.with_state(|state| matches!(state.output.ending, Ending::Asked | Ending::Done)) {
-            Some(true) => self.remove_listeners_if(|_, events| events.has(Events::DATA)),
+            Some(true) => self.retain_listeners(|_, events| {
+                if events.has(Events::DATA) { Events::default() } else { events }
+            }),
             _ => self.abort(error),
         }
     }
 
     fn has_ended(&self) -> bool {
-        self.with_state(|state| state.input.ended).unwrap_or(false)
+        self.with_state(|state| state.input.ended)
+            .unwrap_or_else(|| matches!(Closed::of(*self).input, Past::Empty))
     }
 }
+
+impl Readable for Socket {
+    fn past(&self) -> Option<Past> {
+        let open = self.with_state(|state| state.past(state.input.close_announced));
+        open.unwrap_or_else(|| Some(Closed::of(*self).input))
+    }
+
+    fn put_back(&self, bytes: Bytes) {
+        self.unshift(bytes);
+    }
+
+    fn claim(&self) {
+        self.with_state(|state| state.input.is_claimed = true);
+    }
+}
+
+impl Collectable for Socket {}
 
 impl Sink for Socket {
     fn write(&self, data: &[u8]) -> bool {
         Socket::write(self, data)
+    }
+
+    fn has_room(&self) -> bool {
+        self.with_state(|state| {
+            !state.output.owes_drain && state.error.is_none() && !state.is_closed()
+        })
+        .unwrap_or(false)
     }
 
     fn end(&self) {

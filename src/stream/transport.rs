@@ -72,6 +72,12 @@ pub trait Transport: Any {
         false
     }
 
+    /// How many of the bytes that it has taken have yet to reach the peer, if it can tell. It is
+    /// asked only when a time limit has passed, so it may take a system call or three.
+    fn undelivered_bytes(&self) -> usize {
+        self.inner().map_or(0, Transport::undelivered_bytes)
+    }
+
     /// The transport that this one is layered on, if any.
     fn inner(&self) -> Option<&dyn Transport> {
         None

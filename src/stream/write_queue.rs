@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
+use super::budget::Backlog;
 use super::deadlines::Nanos;
 use super::pool::Pool;
 use crate::extend::KeepAlive;
@@ -32,6 +33,8 @@ pub(super) struct WriteQueue {
     /// Set once the peer has made us wait: since when it has taken nothing. Accepted bytes must
     /// be sent, so from then on they keep the loop alive, even if their socket does not.
     pub stalled: Option<(Nanos, KeepAlive)>,
+    /// Its share of the memory budget, if it is for a client and has filled up or stalled.
+    pub backlog: Option<Backlog>,
 }
 
 impl WriteQueue {
@@ -42,7 +45,7 @@ impl WriteQueue {
 
     pub fn return_to_pool(mut self: Box<Self>) {
         debug_assert_eq!(self.len, 0);
-        self.stalled = None;
+        (self.stalled, self.backlog) = (None, None);
         let bytes =
             size_of::<Self>() + self.tail.capacity() + self.chunks.capacity() * size_of::<Bytes>();
         SPARE.with_borrow_mut(|pool| pool.give_back(self, bytes));
@@ -60,6 +63,12 @@ impl WriteQueue {
     #[inline]
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// The bytes that would be freed with it. A large buffer that others share is not its own.
+    pub fn own_bytes(&self) -> usize {
+        let shared = self.chunks.iter().filter(|chunk| !chunk.is_unique());
+        self.len - shared.map(Bytes::len).sum::<usize>()
     }
 
     /// Appends `parts`, less their first `skip` bytes.

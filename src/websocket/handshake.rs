@@ -7,6 +7,7 @@ use std::rc::Rc;
 use tungstenite::handshake::client::generate_key;
 use tungstenite::handshake::derive_accept_key;
 use tungstenite::protocol::Role;
+use url::Url;
 
 use super::WebSocket;
 use super::session::Session;
@@ -17,14 +18,25 @@ use crate::net::Socket;
 /// Turns a request into a WebSocket. Fields already set on `res`, such as the chosen
 /// `Sec-WebSocket-Protocol`, go out with the answer.
 ///
-/// Any web page can open a WebSocket to any server, with the user's cookies. If cookies or the
-/// server's place in a network grant access, check the `Origin` field first.
+/// A browser lets any page open a WebSocket to any server, with the user's cookies. So a page from
+/// another origin than the request's `Host` is refused, unless [`accept_if`] allows it.
 ///
 /// # Errors
 ///
-/// If the request is no WebSocket handshake. It has then been answered, with 400 or 426.
+/// If the request is no WebSocket handshake, or is refused. It has then been answered, with 400, 403 or 426.
 #[track_caller]
 pub fn accept(req: &Request, res: &Response) -> io::Result<WebSocket> {
+    accept_if(req, res, |_| false)
+}
+
+/// [`accept`] that also takes pages from the other origins, such as `https://app.example.com`, for
+/// which `allows_origin` returns true.
+#[track_caller]
+pub fn accept_if(
+    req: &Request,
+    res: &Response,
+    allows_origin: impl FnOnce(&str) -> bool,
+) -> io::Result<WebSocket> {
     let asks = req.upgrade().is_some_and(|offers| {
         offers.split(',').any(|offer| offer.trim().eq_ignore_ascii_case("websocket"))
     });
@@ -36,6 +48,15 @@ pub fn accept(req: &Request, res: &Response) -> io::Result<WebSocket> {
             (426, "the WebSocket version must be 13")
         }
         None => (400, "Sec-WebSocket-Key is missing or invalid"),
+        _ if req
+            .header("Origin")
+            .is_some_and(|origin| !is_own(origin, req) && !allows_origin(origin)) =>
+        {
+            (
+                403,
+                "the page's Origin is not this Host: the server must allow it with `websocket::accept_if`, or its proxy must pass Host on",
+            )
+        }
         Some(key) => {
             let socket = res
                 .header("Sec-WebSocket-Accept", derive_accept_key(key.as_bytes()))
@@ -46,6 +67,14 @@ pub fn accept(req: &Request, res: &Response) -> io::Result<WebSocket> {
     res.status(status).header("Upgrade", "websocket").header("Sec-WebSocket-Version", "13");
     res.header("Content-Type", "text/plain").end(format!("{fault}\n"));
     Err(io::Error::new(io::ErrorKind::InvalidData, fault))
+}
+
+/// Whether `origin` has the request's own host and port. Behind a proxy that does the TLS we cannot
+/// know our scheme, so the origin's decides which port a `Host` without one means.
+fn is_own(origin: &str, req: &Request) -> bool {
+    let Ok(origin) = Url::parse(origin) else { return false };
+    let own = req.header("Host").map(|host| Url::parse(&format!("{}://{host}", origin.scheme())));
+    own.is_some_and(|own| own.is_ok_and(|own| own.origin() == origin.origin()))
 }
 
 /// Connects to a `ws://` or `wss://` URL. Dropping the promise unobserved cancels it.

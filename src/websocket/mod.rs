@@ -1,5 +1,4 @@
-//! WebSocket servers and clients. [tungstenite](https://docs.rs/tungstenite) reads and writes the
-//! frames; the socket underneath gives them its queue, back-pressure and TLS.
+//! WebSocket servers and clients. The socket underneath gives them its queue, back-pressure and TLS.
 //! *(feature `websocket`)*
 //!
 //! ```
@@ -24,8 +23,7 @@
 //! # std::io::Result::Ok(())
 //! ```
 
-mod frame_cursor;
-mod framer;
+mod frames;
 mod handshake;
 mod session;
 
@@ -34,10 +32,13 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use handshake::{accept, connect, connect_with};
+pub use handshake::{accept, accept_if, connect, connect_with};
 use session::Session;
+use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
+use crate::Promise;
 use crate::net::Socket;
+use crate::stream::outcomes::forgotten;
 
 /// The default limit on a message, which is held in memory whole.
 pub const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
@@ -69,6 +70,34 @@ macro_rules! messages_from {
 }
 messages_from!(Text(str), Text(String), Binary([u8]), Binary(Vec<u8>));
 
+/// A whole message that is yours to keep, from [`WebSocket::next_message`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OwnedMessage {
+    /// Text.
+    Text(String),
+    /// Bytes.
+    Binary(Vec<u8>),
+}
+
+impl OwnedMessage {
+    /// Its content, whichever kind it is.
+    pub fn as_bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Binary(bytes) => bytes,
+        }
+    }
+}
+
+impl<'a> From<&'a OwnedMessage> for Message<'a> {
+    fn from(message: &'a OwnedMessage) -> Self {
+        match message {
+            OwnedMessage::Text(text) => Self::Text(text),
+            OwnedMessage::Binary(bytes) => Self::Binary(bytes),
+        }
+    }
+}
+
 /// How a WebSocket ended.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -90,18 +119,35 @@ impl WebSocket {
     /// Sends a message. Returns false when it is time to wait for [`on_drain`](Self::on_drain),
     /// and once the WebSocket is closing.
     pub fn send<'a>(&self, message: impl Into<Message<'a>>) -> bool {
-        self.send_frame(match message.into() {
-            Message::Text(text) => tungstenite::Message::text(text),
-            Message::Binary(bytes) => tungstenite::Message::binary(bytes.to_vec()),
-        })
+        match message.into() {
+            Message::Text(text) => self.send_frame(OpCode::Data(Data::Text), text.as_bytes()),
+            Message::Binary(bytes) => self.send_frame(OpCode::Data(Data::Binary), bytes),
+        }
+    }
+
+    /// Resolves when there is room to send, as [`Socket::drained`] does.
+    #[must_use = "await it, or call `then`"]
+    #[track_caller]
+    pub fn drained(&self) -> Promise<io::Result<()>> {
+        self.0.drained()
+    }
+
+    /// Resolves to the next message, or to `None` once the peer has closed in good order. Between
+    /// calls the messages wait, and in time so does the sender. Dropping the promise loses none.
+    #[must_use = "await it, or call `then`"]
+    #[track_caller]
+    pub fn next_message(&self) -> Promise<io::Result<Option<OwnedMessage>>> {
+        match self.session() {
+            Some(session) => session.next_message(),
+            None => Promise::resolved(Err(forgotten("WebSocket"))),
+        }
     }
 
     /// Sends a ping. A payload is cut to the 125 bytes that the protocol allows.
     pub fn ping(&self, payload: impl AsRef<[u8]>) -> bool {
         let payload = payload.as_ref();
-        self.send_frame(tungstenite::Message::Ping(
-            payload[..payload.len().min(125)].to_vec().into(),
-        ))
+        let length = payload.len().min(frames::MAX_CONTROL_BYTES);
+        self.send_frame(OpCode::Control(Control::Ping), &payload[..length])
     }
 
     /// Begins the closing handshake. 1000 is the normal code; a reason is cut to 123 bytes.
@@ -113,7 +159,7 @@ impl WebSocket {
     #[track_caller]
     pub fn on_message(&self, listener: impl FnMut(Message<'_>) + 'static) {
         if let Some(session) = self.session() {
-            session.on_message.add(Rc::new(RefCell::new(listener)));
+            session.on_message.push(Rc::new(RefCell::new(listener)));
             session.adjust_flow();
         }
     }
@@ -122,7 +168,7 @@ impl WebSocket {
     #[track_caller]
     pub fn on_pong(&self, listener: impl FnMut(&[u8]) + 'static) {
         if let Some(session) = self.session() {
-            session.on_pong.add(Rc::new(RefCell::new(listener)));
+            session.on_pong.push(Rc::new(RefCell::new(listener)));
         }
     }
 
@@ -132,12 +178,14 @@ impl WebSocket {
         self.0.on_drain(listener);
     }
 
-    /// Calls `listener` when the connection has closed.
+    /// Calls `listener` when the connection has closed, even if that has happened already.
     #[track_caller]
     pub fn on_close(&self, listener: impl FnOnce(Closed) + 'static) {
-        if let Some(session) = self.session() {
-            self.0.on_close(move |error| listener(session.outcome(error)));
-        }
+        let session = self.session();
+        let unknown =
+            || Closed { code: 1006, reason: String::new(), error: Some(forgotten("WebSocket")) };
+        self.0
+            .on_close(move |_| listener(session.map_or_else(unknown, |session| session.outcome())));
     }
 
     /// Stops the messages, and so in time the sender, until [`resume`](Self::resume).
@@ -152,12 +200,12 @@ impl WebSocket {
 
     /// Sets the limit on an incoming message. Past it, the WebSocket closes with code 1009.
     pub fn set_max_message(&self, bytes: usize) {
-        self.session().inspect(|session| session.framer.borrow_mut().max_message = bytes);
+        self.session().inspect(|session| session.decoder.borrow_mut().max_message = bytes);
     }
 
     /// Replaces [`HEARTBEAT`]. Zero turns it off.
     pub fn set_heartbeat(&self, interval: Duration) {
-        self.0.set_timeout(interval);
+        self.0.set_manual_timeout(if interval.is_zero() { Duration::MAX } else { interval });
     }
 
     /// The subprotocol that the server chose, on a client.
@@ -171,11 +219,11 @@ impl WebSocket {
         self.0
     }
 
-    fn send_frame(&self, message: tungstenite::Message) -> bool {
-        self.session().is_some_and(|session| session.framer.borrow_mut().write(message))
+    fn send_frame(&self, opcode: OpCode, payload: &[u8]) -> bool {
+        self.0.listener::<Session>().is_some_and(|session| session.send(opcode, payload))
     }
 
     fn session(&self) -> Option<Rc<Session>> {
-        self.0.listener()
+        Session::of(self.0)
     }
 }

@@ -1,39 +1,85 @@
 //! An open WebSocket: a listener on a socket that delivers messages, keeps watch and closes.
+//!
+//! Messages that nobody is ready for wait in a short queue, so that a ping or a close behind them is
+//! still answered. When that queue is full, or the memory budget is, the socket is paused.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
+use std::ops::ControlFlow;
 use std::rc::Rc;
+use std::time::Duration;
 
-use tungstenite::Error;
-use tungstenite::protocol::{CloseFrame, Role};
+use tungstenite::protocol::Role;
+use tungstenite::protocol::frame::coding::{Control, OpCode};
 
-use super::frame_cursor::is_data_frame;
-use super::framer::Framer;
-use super::{CLOSE_TIMEOUT, Closed, HEARTBEAT, Message, WebSocket};
-use crate::TimeSlice;
-use crate::extend::set_time_limit;
+use super::frames::{Decoder, Fault, MAX_CONTROL_BYTES, Received, encode, is_valid_close_code};
+use super::{CLOSE_TIMEOUT, Closed, HEARTBEAT, Message, OwnedMessage, WebSocket};
+use crate::extend::{has_loop, loop_local, set_time_limit, unreferenced_promise};
 use crate::net::Socket;
-use crate::net::callback_list::CallbackList;
-use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
+use crate::stream::budget::{Intake, Verdict};
+use crate::stream::decode::decode_all;
+use crate::stream::listener_list::CallbackList;
+use crate::stream::outcomes::Outcomes;
+use crate::stream::{Endpoint, Event, Events, Listener, Sink, copy_error};
+use crate::{Promise, Resolver, queue_microtask};
 
-/// A control frame holds 125 bytes, of which the code takes two.
-const MAX_REASON_BYTES: usize = 123;
+/// No further message is read while this much is waiting for a listener.
+const MAX_QUEUED_BYTES: usize = 64 * 1024;
+
+/// How long messages that were never asked for outlive their connection.
+const KEEP_UNREAD: Duration = Duration::from_secs(30);
 
 type PongListener = dyn FnMut(&[u8]);
+type NextMessage = io::Result<Option<OwnedMessage>>;
+type History = Outcomes<Rc<Session>, 4096>;
 
 pub(super) struct Session {
     socket: Socket,
-    pub framer: RefCell<Framer>,
+    role: Role,
+    pub decoder: RefCell<Decoder>,
     pub protocol: Option<String>,
     pub on_message: CallbackList<dyn FnMut(Message<'_>)>,
     pub on_pong: CallbackList<PongListener>,
+    readers: RefCell<VecDeque<Rc<Reader>>>,
+    queue: RefCell<VecDeque<OwnedMessage>>,
+    queued_bytes: Cell<usize>,
+    /// There for a client's messages.
+    intake: RefCell<Option<Intake>>,
+    wait_for_room: RefCell<Option<Promise<()>>>,
     paused: Cell<bool>,
     /// Input has been put back, so the peer's silence is our doing.
     holding_back: Cell<bool>,
-    awaiting_sign_of_life: Cell<bool>,
+    /// The latest ping, while the peer is not reading what it has been sent already.
+    owed_pong: Cell<Option<Vec<u8>>>,
+    heartbeat: Cell<Option<Heartbeat>>,
     closing: Cell<bool>,
-    /// Set when reading is over: to the peer's code and reason, or to what it did wrong.
+    /// Set when reading is over: to the peer's code and reason, or to what went wrong.
     ending: OnceCell<io::Result<(u16, String)>>,
+    has_lost_messages: Cell<bool>,
+}
+
+/// One call of `next_message`.
+struct Reader {
+    resolver: Cell<Option<Resolver<NextMessage>>>,
+    /// A copy of its message, to be put back if the promise is dropped before it has been taken.
+    given: Cell<Option<OwnedMessage>>,
+}
+
+impl Reader {
+    fn resolve(&self, next: NextMessage) {
+        self.given.set(next.as_ref().ok().cloned().flatten());
+        if let Some(resolver) = self.resolver.take() {
+            resolver.resolve(next);
+        }
+    }
+}
+
+/// A ping that has yet to be answered, and where it lies among the bytes that are on their way.
+#[derive(Clone, Copy)]
+struct Heartbeat {
+    bytes_ahead: usize,
+    bytes_since: usize,
 }
 
 impl Session {
@@ -41,149 +87,292 @@ impl Session {
     pub fn attach(socket: Socket, role: Role, protocol: Option<String>) -> WebSocket {
         let session = Self {
             socket,
-            framer: RefCell::new(Framer::new(socket, role)),
+            role,
+            decoder: RefCell::new(Decoder::new(role)),
             protocol,
             on_message: CallbackList::default(),
             on_pong: CallbackList::default(),
+            readers: RefCell::default(),
+            queue: RefCell::default(),
+            queued_bytes: Cell::new(0),
+            intake: RefCell::new(socket.faces_a_client().then(Intake::new)),
+            wait_for_room: RefCell::new(None),
             paused: Cell::new(false),
             holding_back: Cell::new(false),
-            awaiting_sign_of_life: Cell::new(false),
+            owed_pong: Cell::new(None),
+            heartbeat: Cell::new(None),
             closing: Cell::new(false),
             ending: OnceCell::new(),
+            has_lost_messages: Cell::new(false),
         };
-        socket.set_timeout(HEARTBEAT);
-        // `CLOSE` only so that the session can still be found after the peer's end.
-        socket.add_listener(Events::DATA | Events::TIMEOUT | Events::CLOSE, Rc::new(session));
+        socket.set_manual_timeout(HEARTBEAT);
+        socket.add_listener(
+            Events::DATA | Events::DRAIN | Events::TIMEOUT | Events::CLOSE,
+            Rc::new(session),
+        );
         WebSocket(socket)
     }
 
-    pub fn set_paused(&self, paused: bool) {
+    /// The session of a socket that is open, or that has closed of late.
+    pub fn of(socket: Socket) -> Option<Rc<Self>> {
+        socket
+            .listener()
+            .or_else(|| has_loop().then(loop_local::<History>)?.find(socket.0, Rc::clone))
+    }
+
+    /// Returns whether it was taken and there is room for more.
+    pub fn send(&self, opcode: OpCode, payload: &[u8]) -> bool {
+        !self.closing.get()
+            && encode(self.role, opcode, payload, |parts| {
+                if let Some(mut heartbeat) = self.heartbeat.get() {
+                    heartbeat.bytes_since += parts.iter().map(|part| part.len()).sum::<usize>();
+                    self.heartbeat.set(Some(heartbeat));
+                }
+                self.socket.write_parts(parts)
+            })
+    }
+
+    pub fn close(self: &Rc<Self>, code: u16, reason: &str) {
+        let reason = &reason[..reason.floor_char_boundary(MAX_CONTROL_BYTES - size_of_val(&code))];
+        let payload = [&code.to_be_bytes(), reason.as_bytes()].concat();
+        self.send(
+            OpCode::Control(Control::Close),
+            if is_valid_close_code(code) { &payload } else { &[] },
+        );
+        if !self.closing.replace(true) {
+            // The peer's time runs from when all that we had queued has gone.
+            let socket = self.socket;
+            socket.on_flushed(move || limit_the_close(socket, usize::MAX));
+            self.adjust_flow();
+        }
+    }
+
+    pub fn set_paused(self: &Rc<Self>, paused: bool) {
         self.paused.set(paused);
         self.adjust_flow();
     }
 
-    pub fn adjust_flow(&self) {
-        if self.is_ready_for_a_message() && self.holding_back.take() {
-            self.socket.resume();
-        }
+    #[track_caller]
+    pub fn next_message(self: &Rc<Self>) -> Promise<NextMessage> {
+        let (promise, resolver) = unreferenced_promise();
+        let reader = Rc::new(Reader { resolver: Some(resolver).into(), given: None.into() });
+        self.readers.borrow_mut().push_back(Rc::clone(&reader));
+        self.set_paused(false);
+        let session = Rc::clone(self);
+        // The next call gets the same error, so one that is dropped needs no report.
+        promise.describe_errors_with(|_| None).cancel_on_drop(move || {
+            session.readers.borrow_mut().retain(|other| !Rc::ptr_eq(other, &reader));
+            if let Some(message) = reader.given.take() {
+                session.queued_bytes.update(|bytes| bytes + weight(&message));
+                session.queue.borrow_mut().push_front(message);
+                session.adjust_flow();
+            }
+        })
     }
 
-    pub fn close(&self, code: u16, reason: &str) {
-        if !self.closing.get() {
-            let frame = CloseFrame {
-                code: code.into(),
-                reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into(),
-            };
-            self.framer
-                .borrow_mut()
-                .write(tungstenite::Message::Close(frame.code.is_allowed().then_some(frame)));
-            self.begin_closing();
+    /// Called after a change that may let messages through.
+    pub fn adjust_flow(self: &Rc<Self>) {
+        let has_news = !self.queue.borrow().is_empty() || self.ending.get().is_some();
+        if has_news && has_loop() {
+            let session = Rc::clone(self);
+            queue_microtask(move || session.deliver());
         }
+        self.resume_if_ready();
     }
 
-    pub fn outcome(&self, socket_error: Option<&io::Error>) -> Closed {
-        let never_said_goodbye = || {
-            io::Error::new(ErrorKind::UnexpectedEof, "the connection ended without a close frame")
-        };
+    pub fn outcome(&self) -> Closed {
         let error = match self.ending.get() {
             Some(Ok((code, reason))) => {
                 return Closed { code: *code, reason: reason.clone(), error: None };
             }
             Some(Err(error)) => copy_error(error),
-            None => socket_error.map_or_else(never_said_goodbye, copy_error),
+            None => never_said_goodbye(),
         };
         Closed { code: 1006, reason: String::new(), error: Some(error) }
     }
 
     /// A closing WebSocket must read on, to find the peer's answer.
-    fn is_ready_for_a_message(&self) -> bool {
-        self.closing.get() || !(self.paused.get() || self.on_message.is_empty())
+    fn takes_messages(&self) -> bool {
+        let has_room =
+            self.queued_bytes.get() < MAX_QUEUED_BYTES && self.wait_for_room.borrow().is_none();
+        self.closing.get() || (has_room && !self.paused.get())
     }
 
-    /// The peer's time runs from when all that we had queued has gone.
-    fn begin_closing(&self) {
-        if !self.closing.replace(true) {
-            let socket = self.socket;
-            let too_slow = move || {
-                socket.abort(io::Error::new(ErrorKind::TimedOut, "the peer did not finish closing"))
-            };
-            socket.on_flushed(move || _ = set_time_limit(CLOSE_TIMEOUT, too_slow));
-            self.adjust_flow();
+    fn resume_if_ready(&self) {
+        if self.takes_messages() && self.holding_back.take() {
+            self.socket.resume();
         }
     }
 
-    fn read(&self, mut input: &[u8]) {
-        self.awaiting_sign_of_life.set(false);
-        let mut slice = TimeSlice::new();
-        while let [first_byte, ..] = input
-            && self.ending.get().is_none()
-            && !self.socket.is_closed()
-        {
-            let is_control =
-                self.framer.borrow().cursor.is_between_messages() && !is_data_frame(*first_byte);
-            if !is_control && !self.is_ready_for_a_message() {
+    fn read(self: &Rc<Self>, input: &[u8]) {
+        self.heartbeat.set(None);
+        self.socket.restart_timeout();
+        decode_all(self.socket, input, |input| {
+            if self.ending.get().is_some() {
+                *input = &[];
+                return ControlFlow::Break(());
+            }
+            if !self.takes_messages() && !self.decoder.borrow().is_control_next(input[0]) {
                 self.holding_back.set(true);
                 self.socket.pause();
-                return self.socket.unshift(input);
+                return ControlFlow::Break(());
             }
-            let read = self.framer.borrow_mut().read(&mut input);
-            match read {
-                Ok(message) => message.into_iter().for_each(|message| self.dispatch(message)),
-                Err(error) => self.refuse(&error),
+            let decoded = self.decoder.borrow_mut().decode(input);
+            match decoded {
+                Ok(received) => received.into_iter().for_each(|received| self.receive(received)),
+                Err(Fault(code, fault)) => {
+                    self.refuse(code, io::Error::new(ErrorKind::InvalidData, fault))
+                }
             }
-            if !input.is_empty() && slice.is_spent() {
-                return self.socket.unshift(input);
+            ControlFlow::Continue(())
+        });
+        self.count_memory();
+    }
+
+    fn receive(self: &Rc<Self>, received: Received) {
+        match received {
+            // Nobody may come for these, and reading cannot stop, so they are not kept without end.
+            Received::Message(_)
+                if self.closing.get() && self.queued_bytes.get() >= MAX_QUEUED_BYTES =>
+            {
+                self.has_lost_messages.set(true);
+            }
+            Received::Message(message) => {
+                self.queued_bytes.update(|bytes| bytes + weight(&message));
+                self.queue.borrow_mut().push_back(message);
+                self.deliver();
+            }
+            Received::Ping(payload) => {
+                self.owed_pong.set(Some(payload));
+                self.send_owed_pong();
+            }
+            Received::Pong(payload) => {
+                self.check(self.on_pong.call_each("on_pong", |listener| listener(&payload)))
+            }
+            Received::Close(code, reason) => {
+                self.close(code, &reason);
+                self.finish(Ok((code, reason)));
             }
         }
     }
 
-    fn dispatch(&self, message: tungstenite::Message) {
-        let finished = match &message {
-            tungstenite::Message::Text(text) => {
-                self.on_message.call_each("on_message", |listener| listener(Message::Text(text)))
+    /// Only the latest ping needs an answer (RFC 6455, 5.5.3), so a flood of them queues nothing.
+    fn send_owed_pong(&self) {
+        if self.socket.has_room() {
+            self.owed_pong
+                .take()
+                .map(|payload| self.send(OpCode::Control(Control::Pong), &payload));
+        }
+    }
+
+    fn deliver(self: &Rc<Self>) {
+        let is_wanted = || !(self.readers.borrow().is_empty() && self.on_message.is_empty());
+        while (self.closing.get() || !self.paused.get()) && is_wanted() {
+            let Some(message) = self.queue.borrow_mut().pop_front() else { break };
+            self.queued_bytes.update(|bytes| bytes - weight(&message));
+            self.check(
+                self.on_message.call_each("on_message", |listener| listener((&message).into())),
+            );
+            let reader = self.readers.borrow_mut().pop_front();
+            reader.inspect(|reader| reader.resolve(Ok(Some(message))));
+        }
+        if self.queue.borrow().is_empty() && self.ending.get().is_some() {
+            for reader in self.readers.take() {
+                let lost = self
+                    .has_lost_messages
+                    .get()
+                    .then(|| io::Error::other("messages were dropped unread"));
+                reader.resolve(self.outcome().error.or(lost).map_or(Ok(None), Err));
             }
-            tungstenite::Message::Binary(bytes) => {
-                self.on_message.call_each("on_message", |listener| listener(Message::Binary(bytes)))
+            if self.socket.is_closed() {
+                self.on_message.clear();
             }
-            tungstenite::Message::Pong(payload) => {
-                self.on_pong.call_each("on_pong", |listener| listener(payload))
-            }
-            tungstenite::Message::Close(frame) => {
-                return self.finish(Ok(frame.as_ref().map_or((1005, String::new()), |frame| {
-                    (frame.code.into(), frame.reason.to_string())
+        }
+        if self.wait_for_room.borrow().is_none() && self.holding_back.get() {
+            self.count_memory();
+        }
+        self.resume_if_ready();
+    }
+
+    fn count_memory(self: &Rc<Self>) {
+        let bytes = self.decoder.borrow().held_bytes() + self.queued_bytes.get();
+        if self.wait_for_room.borrow().is_some() {
+            return;
+        }
+        let verdict = self.intake.borrow_mut().as_mut().map(|intake| intake.set(bytes));
+        match verdict.filter(|_| self.decoder.borrow().held_bytes() > 0) {
+            Some(Verdict::Wait(room)) if !self.closing.get() => {
+                let session = Rc::downgrade(self);
+                self.wait_for_room.replace(Some(room.map(move |room| {
+                    let Some(session) = session.upgrade() else { return };
+                    session.wait_for_room.take();
+                    room.map_or_else(
+                        |error| session.refuse(1013, error),
+                        |()| session.adjust_flow(),
+                    );
                 })));
             }
-            tungstenite::Message::Ping(_) | tungstenite::Message::Frame(_) => true,
-        };
-        if !finished {
+            Some(Verdict::Wait(_)) => self.refuse(1013, crate::stream::budget::over_budget()),
+            Some(Verdict::Refuse(error)) => self.refuse(1013, error),
+            Some(Verdict::GoOn) | None => {}
+        }
+    }
+
+    fn check(self: &Rc<Self>, listeners_finished: bool) {
+        if !listeners_finished {
             self.close(1011, "");
             self.finish(Err(io::Error::other("a listener panicked")));
         }
     }
 
-    fn refuse(&self, error: &Error) {
-        let code = match error {
-            Error::Capacity(_) => 1009,
-            Error::Utf8(_) => 1007,
-            _ => 1002,
-        };
+    fn refuse(self: &Rc<Self>, code: u16, error: io::Error) {
         self.close(code, &error.to_string());
-        self.finish(Err(io::Error::new(ErrorKind::InvalidData, error.to_string())));
+        self.finish(Err(error));
     }
 
-    fn finish(&self, ending: io::Result<(u16, String)>) {
+    fn finish(self: &Rc<Self>, ending: io::Result<(u16, String)>) {
         self.ending.get_or_init(|| ending);
-        self.begin_closing();
+        self.closing.set(true);
+        self.decoder.borrow_mut().drop_unfinished();
+        self.wait_for_room.take();
+        self.count_memory();
         self.socket.end();
+        self.adjust_flow();
     }
 
     fn on_silence(&self) {
-        if self.awaiting_sign_of_life.replace(!self.holding_back.get()) {
-            self.socket
-                .abort(io::Error::new(ErrorKind::TimedOut, "the peer did not answer a ping"));
-        } else {
-            WebSocket(self.socket).ping([]);
+        self.socket.restart_timeout();
+        let undelivered = self.socket.undelivered_bytes();
+        match self.heartbeat.get().filter(|_| !self.holding_back.get()) {
+            None => {
+                self.heartbeat.set(Some(Heartbeat { bytes_ahead: undelivered, bytes_since: 0 }));
+                self.send(OpCode::Control(Control::Ping), &[]);
+            }
+            // The ping waits behind other data, and the peer is taking that, so it is alive.
+            Some(Heartbeat { bytes_ahead, bytes_since })
+                if undelivered.saturating_sub(bytes_since) < bytes_ahead =>
+            {
+                let bytes_ahead = undelivered.saturating_sub(bytes_since);
+                self.heartbeat.set(Some(Heartbeat { bytes_ahead, bytes_since }));
+            }
+            Some(_) => self
+                .socket
+                .abort(io::Error::new(ErrorKind::TimedOut, "the peer did not answer a ping")),
         }
+    }
+
+    fn on_close(self: Rc<Self>, error: Option<&io::Error>) {
+        self.finish(Err(error.map_or_else(never_said_goodbye, copy_error)));
+        self.on_pong.clear();
+        loop_local::<History>().remember(self.socket.0, Rc::clone(&self));
+        if self.queue.borrow().is_empty() {
+            return;
+        }
+        set_time_limit(KEEP_UNREAD, move || {
+            self.has_lost_messages.update(|before| before || !self.queue.take().is_empty());
+            self.queued_bytes.set(0);
+            self.count_memory();
+        });
     }
 }
 
@@ -191,8 +380,29 @@ impl Listener for Session {
     fn on_event(self: Rc<Self>, event: Event<'_>) {
         match event {
             Event::Data(input) => self.read(input),
+            Event::Drain => self.send_owed_pong(),
             Event::Timeout => self.on_silence(),
+            Event::Close(error) => self.on_close(error),
             _ => {}
         }
     }
+}
+
+/// Drops the peer unless it finishes closing, or is still taking the bytes ahead of our close frame.
+fn limit_the_close(socket: Socket, undelivered_before: usize) {
+    set_time_limit(CLOSE_TIMEOUT, move || match socket.undelivered_bytes() {
+        undelivered @ 1.. if undelivered < undelivered_before => {
+            limit_the_close(socket, undelivered)
+        }
+        _ => socket.abort(io::Error::new(ErrorKind::TimedOut, "the peer did not finish closing")),
+    });
+}
+
+/// Even an empty message takes room.
+fn weight(message: &OwnedMessage) -> usize {
+    size_of::<OwnedMessage>() + message.as_bytes().len()
+}
+
+fn never_said_goodbye() -> io::Error {
+    io::Error::new(ErrorKind::UnexpectedEof, "the connection ended without a close frame")
 }

@@ -134,8 +134,29 @@ fn async_code_reads_all_that_came_before_a_reset() {
     peer.send("one").expect_silence();
     peer.send("two");
     peer.reset();
-    event_loop.finish();
-    let read = event_loop
-        .block_on(poll_fn(|context| Pin::new(&mut socket).poll_read(context, &mut buffer)));
-    assert_eq!(&buffer[..read.unwrap().unwrap()], b"onetwo");
+    event_loop.settle();
+    let mut all = Vec::new();
+    let error = loop {
+        let read = poll_fn(|context| Pin::new(&mut socket).poll_read(context, &mut buffer));
+        match event_loop.block_on(read).unwrap() {
+            Ok(0) => panic!("a reset passed for the end"),
+            Ok(count) => all.extend_from_slice(&buffer[..count]),
+            Err(error) => break error,
+        }
+    };
+    assert_eq!((&all[..], error.kind()), (&b"onetwo"[..], std::io::ErrorKind::ConnectionReset));
+}
+
+#[test]
+fn multer_reads_an_upload_directly() {
+    use crate::http::{Manual, post_head};
+
+    let event_loop = TestLoop::new();
+    let body = "--b\r\nContent-Disposition: form-data; name=\"f\"\r\n\r\nthe file\r\n--b--\r\n";
+    let (mut client, req, _res) = Manual::new(&event_loop).ask(post_head(body.len(), ""));
+    let field = spawn(async move {
+        multer::Multipart::new(req.reader(), "b").next_field().await?.unwrap().text().await
+    });
+    body.as_bytes().chunks(7).for_each(|piece| client.send(piece).expect_silence());
+    assert_eq!(event_loop.wait(field).unwrap(), "the file");
 }

@@ -173,3 +173,35 @@ fn a_servers_own_close_may_list_the_handles() {
     assert_eq!(event_loop.wait(group.close()).unwrap().cut, 0);
     assert_eq!(logged("0 workers"), 1);
 }
+
+#[test]
+fn a_workers_cap_holds() {
+    let event_loop = TestLoop::new();
+    let group = group::listen("127.0.0.1:0", Layout::Workers(2), |_| {
+        Ok(net::create_server(|socket| drop(socket.pipe(socket))).set_max_connections(1))
+    });
+    let address = Some(group.unwrap().local_addr());
+    let [mut first, mut second, mut third] = [(); 3].map(|()| Peer::connect(&event_loop, address));
+    assert_eq!((first.send("a").take(1), second.send("b").take(1)), (b"a".into(), b"b".into()));
+    third.send("c");
+    for _ in 0..20 {
+        second.send("b").take(1);
+        third.expect_silence();
+    }
+    drop(first);
+    assert_eq!(third.take(1), b"c");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_second_group_joins_a_shared_port_only_if_it_asks_to() {
+    let (event_loop, layout) = (TestLoop::new(), Layout::SharedPort(1));
+    let first = group::listen("127.0.0.1:0", layout, counting_server).unwrap();
+    let refused = group::listen(first.local_addr(), layout, counting_server);
+    assert_eq!(refused.unwrap_err().kind(), io::ErrorKind::AddrInUse);
+    let second = group::listen_alongside(first.local_addr(), layout, counting_server).unwrap();
+    let address = Some(first.local_addr());
+    event_loop.wait(first.close()).unwrap();
+    assert_eq!(Peer::connect(&event_loop, address).get("/").text(), "0 1");
+    event_loop.wait(second.close()).unwrap();
+}

@@ -227,3 +227,59 @@ fn a_pipe_to_stdout_is_written_before_the_loop_ends() {
         assert!(std::io::read_to_string(captured).unwrap().ends_with("through the pipe"));
     }
 }
+
+#[test]
+fn a_status_is_there_however_late_it_is_asked_for() {
+    let event_loop = TestLoop::new();
+    let child = process::spawn(&mut shell("exit 3")).unwrap();
+    event_loop.finish();
+    assert_eq!(event_loop.wait(child.wait()).unwrap().code(), Some(3));
+}
+
+#[test]
+fn killing_the_group_frees_the_pipes_that_a_grandchild_holds() {
+    use std::os::unix::process::CommandExt;
+
+    let event_loop = TestLoop::new();
+    let mut command = shell("sleep 60 & echo started; wait");
+    let child = process::spawn(command.stdout(Stdio::piped()).process_group(0)).unwrap();
+    let output = child.stdout().unwrap();
+    assert_eq!(event_loop.wait(output.next_chunk()).unwrap().unwrap(), "started\n");
+    child.kill_group(Signal::KILL).unwrap();
+    assert_eq!(event_loop.wait(output.next_chunk()).unwrap(), None);
+    event_loop.finish();
+}
+
+#[test]
+fn every_call_of_stdout_gives_the_same_ordered_stream() {
+    if in_own_process() {
+        let (event_loop, (captured, writer)) = (TestLoop::new(), std::io::pipe().unwrap());
+        let reader = std::thread::spawn(|| std::io::read_to_string(captured).unwrap());
+        let original = std::io::stdout().as_fd().try_clone_to_owned().unwrap();
+        rustix::stdio::dup2_stdout(writer).unwrap();
+        process::stdout().write("a".repeat(300_000));
+        (0..10_000).for_each(|_| _ = process::stdout().write("|"));
+        assert!(process::stdout() == process::stdout());
+        event_loop.run().unwrap();
+        rustix::stdio::dup2_stdout(original).unwrap();
+        assert!(reader.join().unwrap().ends_with(&("a".repeat(300_000) + &"|".repeat(10_000))));
+    }
+}
+
+#[test]
+fn a_child_gets_the_line_that_comes_after_stdin_was_destroyed() {
+    if in_own_process() {
+        let (event_loop, (reader, mut writer)) = (TestLoop::new(), std::io::pipe().unwrap());
+        rustix::stdio::dup2_stdin(reader).unwrap();
+        let first = process::stdin().next_chunk();
+        writer.write_all(b"ours\n").unwrap();
+        assert_eq!(event_loop.wait(first).unwrap().unwrap(), "ours\n");
+        process::stdin().on_data(|_| panic!("it was the child's"));
+        event_loop.settle();
+        process::stdin().destroy();
+        event_loop.finish();
+        writer.write_all(b"theirs\n").unwrap();
+        let child = process::spawn(shell("read line; echo $line").stdout(Stdio::piped())).unwrap();
+        assert_eq!(event_loop.wait(child.stdout().unwrap().text()).unwrap(), "theirs\n");
+    }
+}

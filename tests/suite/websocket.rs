@@ -236,3 +236,85 @@ fn a_connection_that_nobody_takes_is_closed() {
     drop(connecting);
     event_loop.until(|| server.connections() == 0);
 }
+
+#[test]
+fn a_page_on_another_site_is_refused_unless_the_server_allows_it() {
+    let event_loop = TestLoop::new();
+    for (host, origin, status) in [
+        ("h", "https://h", 101),
+        ("H:8080", "http://h:8080", 101),
+        ("h", "https://friend.example", 101),
+        ("h", "https://other.example", 403),
+        ("h:8080", "http://h:8081", 403),
+        ("h", "null", 403),
+    ] {
+        let handshake = HANDSHAKE.replace("Host: h", &format!("Host: {host}\r\nOrigin: {origin}"));
+        let (mut client, req, res) = Manual::new(&event_loop).ask(&handshake);
+        _ = match origin {
+            "https://friend.example" => websocket::accept_if(&req, &res, |it| it == origin),
+            _ => websocket::accept(&req, &res),
+        };
+        assert_eq!(client.head().status, status, "{origin} at {host}");
+    }
+}
+
+#[test]
+fn our_own_messages_are_no_sign_of_the_peers_life() {
+    let event_loop = TestLoop::new();
+    let (ours, _client, closed) = open(&event_loop);
+    for _ in 0..6 {
+        ours.send("tick");
+        event_loop.pass(secs(10));
+    }
+    assert_eq!(closed.take().error.unwrap().kind(), std::io::ErrorKind::TimedOut);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_peer_that_reads_slowly_is_kept() {
+    let event_loop = TestLoop::new();
+    let (ours, mut client, closed) = open(&event_loop);
+    ours.send(&pattern(12 * MIB)[..]);
+    for _ in 0..10 {
+        event_loop.pass(secs(15));
+        client.take(512 * KIB);
+    }
+    assert!(!closed.is_filled());
+}
+
+#[test]
+fn a_close_is_answered_without_a_listener_and_the_message_before_it_is_kept() {
+    let event_loop = TestLoop::new();
+    let (ours, mut client, closed) = open(&event_loop);
+    client.send([frame(TEXT, b"last"), frame(CLOSE, &1014_u16.to_be_bytes())].concat());
+    assert_eq!(next_frame(&mut client), (CLOSE, 1014_u16.to_be_bytes().to_vec()));
+    drop(client);
+    event_loop.until(|| closed.is_filled());
+    assert_eq!(closed.take().code, 1014);
+    assert_eq!(event_loop.wait(ours.next_message()).unwrap().unwrap().as_bytes(), b"last");
+    assert!(event_loop.wait(ours.next_message()).unwrap().is_none());
+}
+
+#[test]
+fn a_dropped_next_message_loses_none() {
+    let event_loop = TestLoop::new();
+    let (ours, mut client, _) = open(&event_loop);
+    let never_taken = ours.next_message();
+    client.send([frame(TEXT, b"1"), frame(TEXT, b"2")].concat()).expect_silence();
+    drop(never_taken);
+    for expected in [b"1", b"2"] {
+        assert_eq!(event_loop.wait(ours.next_message()).unwrap().unwrap().as_bytes(), expected);
+    }
+}
+
+#[test]
+fn memory_follows_neither_an_announced_length_nor_a_flood_of_pings() {
+    let event_loop = TestLoop::new();
+    let ((ours, mut announcer, _), (_, mut pinger, _)) = (open(&event_loop), open(&event_loop));
+    ours.on_message(|_| ());
+    let (pings, growth) = (frame(PING, &[0; 125]).repeat(500), growth_from_now());
+    let header = [&[BINARY, 0xff][..], &(16_u64 << 20).to_be_bytes(), &[0; 4]].concat();
+    announcer.send(header).expect_silence();
+    (0..300).for_each(|_| _ = pinger.send(&pings));
+    assert!(growth() < MIB);
+}

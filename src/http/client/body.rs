@@ -16,9 +16,8 @@ use crate::error::explain;
 use crate::extend::has_loop;
 use crate::http::Fields;
 use crate::net::Socket;
-use crate::stream::endpoint::Pause;
-use crate::stream::listeners::Listeners;
-use crate::stream::{Endpoint, Event, Events};
+use crate::stream::feed::Feed;
+use crate::stream::{Endpoint, copy_error};
 use crate::{TimeSlice, set_immediate};
 
 /// The most of an unwanted body that is read to keep its connection. Beyond it, a new one is cheaper.
@@ -26,9 +25,7 @@ const MAX_DISCARDED_BYTES: usize = 64 * 1024;
 const PIECE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Body {
-    pub listeners: Listeners,
-    pub pause: Cell<Pause>,
-    pub stage: Cell<Stage>,
+    pub feed: Feed,
     pub trailers: OnceCell<Fields>,
     /// The connection, until the last byte has come off it.
     socket: Cell<Option<Socket>>,
@@ -39,16 +36,7 @@ pub(super) struct Body {
     discarded: Cell<Option<usize>>,
     /// Comes after the bytes that arrived before it.
     error: RefCell<Option<io::Error>>,
-    pump_booked: Cell<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    Open,
-    /// Given up on from this side, and the listeners have yet to hear of it.
-    Aborted,
-    Ended,
-    Failed,
+    pump_requested: Cell<bool>,
 }
 
 enum Decoder {
@@ -68,9 +56,7 @@ impl Body {
     pub fn new(socket: Socket, gzip: bool, progress_timeout: Duration) -> Self {
         let arrived = Arrived::default();
         Self {
-            listeners: Listeners::default(),
-            pause: Cell::default(),
-            stage: Cell::new(Stage::Open),
+            feed: Feed::default(),
             trailers: OnceCell::new(),
             socket: Cell::new(Some(socket)),
             flowing: Cell::new(true),
@@ -82,7 +68,7 @@ impl Body {
             }),
             discarded: Cell::new(None),
             error: RefCell::new(None),
-            pump_booked: Cell::new(false),
+            pump_requested: Cell::new(false),
         }
     }
 
@@ -92,7 +78,8 @@ impl Body {
             if discarded + piece.len() > MAX_DISCARDED_BYTES {
                 self.socket.take().inspect(Socket::destroy);
             }
-        } else if self.is_consuming()
+        } else if self.feed.is_flowing()
+            && !self.feed.has_returned_bytes()
             && matches!(&*self.waiting.borrow(), Decoder::Plain(arrived) if arrived.bytes.is_empty())
         {
             self.deliver(piece);
@@ -122,17 +109,15 @@ impl Body {
     }
 
     pub fn abort(self: &Rc<Self>, error: io::Error) {
-        if self.stage.get() == Stage::Open {
-            self.stage.set(Stage::Aborted);
-            self.socket.take().inspect(|socket| socket.abort(crate::stream::copy_error(&error)));
-            self.error.replace(Some(error));
-            self.book_pump();
+        if self.feed.fail(copy_error(&error)) {
+            self.socket.take().inspect(|socket| socket.abort(error));
+            self.request_pump();
         }
     }
 
     /// Called when the last `ClientResponse` is dropped.
     pub fn discard_unless_asked_for(&self) {
-        if !self.is_asked_for() {
+        if !self.feed.is_asked_for() {
             self.discarded.set(Some(0));
             // Nobody is waiting for these bytes, so the loop need not either.
             self.adjust_flow();
@@ -142,14 +127,17 @@ impl Body {
 
     /// Called after a change that may let waiting bytes, or the end, through.
     pub fn wake(self: &Rc<Self>) {
-        if self.socket.get().is_none() || !self.waiting.borrow_mut().arrived().bytes.is_empty() {
-            self.book_pump();
+        if self.socket.get().is_none()
+            || self.feed.has_returned_bytes()
+            || !self.waiting.borrow_mut().arrived().bytes.is_empty()
+        {
+            self.request_pump();
         }
         self.adjust_flow();
     }
 
     pub fn adjust_flow(&self) {
-        let keeping_up = self.is_consuming() && !self.pump_booked.get();
+        let keeping_up = self.feed.is_flowing() && !self.pump_requested.get();
         self.set_flowing(keeping_up || self.discarded.get().is_some());
     }
 
@@ -164,19 +152,11 @@ impl Body {
         }
     }
 
-    fn is_asked_for(&self) -> bool {
-        self.listeners.wanted().has(Events::DATA | Events::END)
-    }
-
-    fn is_consuming(&self) -> bool {
-        self.stage.get() == Stage::Open && self.is_asked_for() && !self.pause.get().is_on()
-    }
-
-    fn book_pump(self: &Rc<Self>) {
-        if has_loop() && !self.pump_booked.replace(true) {
+    fn request_pump(self: &Rc<Self>) {
+        if has_loop() && !self.pump_requested.replace(true) {
             let body = Rc::clone(self);
             set_immediate(move || {
-                body.pump_booked.set(false);
+                body.pump_requested.set(false);
                 body.pump();
             });
         }
@@ -185,35 +165,38 @@ impl Body {
     /// Delivers what waits, for as long as it is wanted, and then the end if that has come.
     fn pump(self: &Rc<Self>) {
         let (mut slice, mut piece) = (TimeSlice::new(), Vec::new());
-        while self.is_consuming() {
+        while self.feed.is_flowing() {
+            if self.feed.has_returned_bytes() {
+                self.check(self.feed.deliver_returned());
+                continue;
+            }
             let read = self.waiting.borrow_mut().read_piece(&mut piece);
             match read {
-                Ok(0) => {
-                    self.stage.set(Stage::Ended);
-                    self.listeners.emit(Event::End);
-                    self.listeners.emit(Event::Close(None));
-                }
+                Ok(0) => _ = self.feed.end(),
                 Ok(count) => self.deliver(&piece[..count]),
                 Err(error) if error.kind() != ErrorKind::WouldBlock => {
                     self.abort(explain("the gzip body is damaged or cut short", error))
                 }
-                Err(_) if self.error.borrow().is_some() => self.stage.set(Stage::Aborted),
-                Err(_) => break,
+                Err(_) => match self.error.take() {
+                    Some(error) => _ = self.feed.fail(error),
+                    None => break,
+                },
             }
             if slice.is_spent() {
-                self.book_pump();
+                self.request_pump();
                 break;
             }
         }
-        if self.stage.get() == Stage::Aborted {
-            self.stage.set(Stage::Failed);
-            self.listeners.emit(Event::Close(self.error.take().as_ref()));
-        }
+        self.feed.announce_failure();
         self.adjust_flow();
     }
 
     fn deliver(self: &Rc<Self>, piece: &[u8]) {
-        if !piece.is_empty() && !self.listeners.emit(Event::Data(piece)) {
+        self.check(self.feed.deliver(piece));
+    }
+
+    fn check(self: &Rc<Self>, listeners_finished: bool) {
+        if !listeners_finished {
             self.abort(io::Error::other("a listener panicked"));
         }
     }

@@ -15,7 +15,7 @@ use crate::extend::{Scope, has_loop};
 use crate::http::h1::{Misuse, RequestWriter, ResponseHead};
 use crate::net::Socket;
 use crate::stream::listeners::Listeners;
-use crate::stream::{Endpoint, Event, Events, copy_error};
+use crate::stream::{Endpoint, Event, Events, Sink, copy_error};
 use crate::{Resolver, queue_microtask};
 
 const USER_AGENT: &str = concat!("tidewheel/", env!("CARGO_PKG_VERSION"));
@@ -38,6 +38,8 @@ pub(super) struct Call {
     pub pool: Rc<Pool>,
     pub plan: RefCell<Plan>,
     pub upload: Cell<Upload>,
+    /// Why the upload was given up, if it was.
+    pub upload_error: RefCell<Option<io::Error>>,
     /// Those who write the body, such as a pipe.
     pub listeners: Listeners,
     /// The connection of the current transfer.
@@ -105,6 +107,7 @@ impl Call {
             pool,
             plan: RefCell::new(plan),
             upload: Cell::new(Upload::NotBegun),
+            upload_error: RefCell::new(None),
             listeners: Listeners::default(),
             socket: Cell::new(None),
             resolver: Cell::new(Some(resolver)),
@@ -238,6 +241,7 @@ impl Call {
         if self.upload_is_over() {
             return;
         }
+        self.upload_error.replace(error.as_ref().map(copy_error));
         if self.listeners.wanted() == Events::default() || !has_loop() {
             return self.upload.set(Upload::Over);
         }
@@ -251,6 +255,10 @@ impl Call {
             call.listeners.emit(Event::Close(error.as_ref()));
         };
         self.scope.enter(|| queue_microtask(tell));
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.socket.get().is_none_or(|socket| socket.has_room())
     }
 
     pub fn upload_is_over(&self) -> bool {

@@ -86,7 +86,6 @@ impl Client {
         ClientRequest::new(Rc::clone(&self.0), method.as_ref(), url.as_ref())
     }
 
-    #[cfg(feature = "websocket")]
     pub(crate) fn shared() -> Self {
         if has_loop() { loop_local::<LoopsClient>().0.clone() } else { LoopsClient::default().0 }
     }

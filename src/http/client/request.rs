@@ -8,8 +8,9 @@ use super::ClientResponse;
 use super::call::{Call, Upload, parse_url};
 use super::pool::Pool;
 use crate::Promise;
+use crate::error::copy_error;
 use crate::extend::unreferenced_promise;
-use crate::stream::endpoint::listen;
+use crate::stream::endpoint::{listen, sink_methods};
 use crate::stream::{Bytes, Endpoint, Events, Listener, Sink};
 
 /// A request that is being written, and that can be piped into. Clones are the same request.
@@ -111,12 +112,18 @@ impl ClientRequest {
         }
     }
 
-    /// Calls `listener` whenever the queue has emptied after a write returned false. The listener
-    /// holds a clone of the request, so to give up, call [`cancel`](Self::cancel).
+    sink_methods!();
+
+    /// Calls `listener` whenever the queue has emptied after a write returned false. While a drain
+    /// is due, the request goes on even if all its clones have been dropped.
     #[track_caller]
     pub fn on_drain(&self, mut listener: impl FnMut(&Self) + 'static) {
-        let request = self.clone();
-        listen(self, Events::DRAIN, move |_| listener(&request));
+        let Some(call) = self.0.call.as_ref().map(Rc::downgrade) else { return };
+        let handle = Rc::downgrade(&self.0);
+        listen(self, Events::DRAIN, move |_| {
+            let afresh = || Rc::new(Handle { call: call.upgrade(), response: Cell::new(None) });
+            listener(&Self(handle.upgrade().unwrap_or_else(afresh)));
+        });
     }
 
     /// Gives up on the request, and on a response that is still arriving.
@@ -135,6 +142,8 @@ impl Drop for Handle {
             .call
             .as_ref()
             .filter(|call| matches!(call.upload.get(), Upload::NotBegun | Upload::Streaming))
+            // A drain listener is lent a request, so one that is about to run can still end it.
+            && (call.has_room() || !call.listeners.wanted().has(Events::DRAIN))
         {
             call.fail(io::Error::other("the request was dropped before its end"));
         }
@@ -151,6 +160,21 @@ impl Endpoint for ClientRequest {
         true
     }
 
+    fn off(&self, listener: &Rc<dyn Listener>) {
+        self.0.call.as_ref().inspect(|call| call.listeners.remove(listener));
+    }
+
+    fn outcome(&self) -> Option<io::Result<()>> {
+        let Some(call) = &self.0.call else {
+            return Some(Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                "the request's URL was refused",
+            )));
+        };
+        let outcome = || call.upload_error.borrow().as_ref().map(copy_error).map_or(Ok(()), Err);
+        (call.upload.get() == Upload::Over).then(outcome)
+    }
+
     /// A response that came without waiting for the request's end is left alone.
     fn abort(&self, error: io::Error) {
         self.0.call.as_ref().filter(|call| !call.upload_is_over()).inspect(|call| call.fail(error));
@@ -160,6 +184,13 @@ impl Endpoint for ClientRequest {
 impl Sink for ClientRequest {
     fn write(&self, data: &[u8]) -> bool {
         ClientRequest::write(self, data)
+    }
+
+    fn has_room(&self) -> bool {
+        self.0
+            .call
+            .as_ref()
+            .is_some_and(|call| call.has_room() && call.upload.get() != Upload::Closing)
     }
 
     fn end(&self) {

@@ -7,14 +7,15 @@ use std::{fmt, io};
 use url::Url;
 
 use super::ClientOptions;
-use super::body::{Body, Stage};
+use super::body::Body;
 use crate::Promise;
 use crate::http::Fields;
 use crate::http::h1::{Framing, ResponseHead};
 use crate::net::Socket;
-use crate::stream::collect::collect;
-use crate::stream::endpoint::{listen_for_close, source_methods};
-use crate::stream::{Endpoint, Events, Listener, Source};
+use crate::stream::collect::{Collectable, collect};
+use crate::stream::endpoint::source_methods;
+use crate::stream::reading::{Past, Readable};
+use crate::stream::{Bytes, Endpoint, Events, Listener, Source};
 
 /// A response's head, and its body as a source of bytes. Clones are the same response.
 /// *(feature `fetch`)*
@@ -123,31 +124,19 @@ impl ClientResponse {
     /// Collects the whole body, up to [`ClientOptions::max_body`].
     #[track_caller]
     pub fn bytes(&self) -> Promise<io::Result<Vec<u8>>> {
+        self.bytes_up_to(self.0.max_body)
+    }
+
+    /// [`bytes`](Self::bytes) with a limit of your own.
+    #[track_caller]
+    pub fn bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
         let (too_large, unwanted) = (Rc::clone(self.body()), Rc::clone(self.body()));
-        collect(self, self.0.length, self.0.max_body, move |error| too_large.abort(error))
-            .cancel_on_drop(move || {
-                unwanted.abort(io::Error::new(
-                    io::ErrorKind::ConnectionAborted,
-                    "reading the body was cancelled",
-                ))
-            })
-    }
-
-    /// [`bytes`](Self::bytes) as UTF-8 text. As in browsers, a byte-order mark is dropped and
-    /// invalid bytes become U+FFFD.
-    #[track_caller]
-    pub fn text(&self) -> Promise<io::Result<String>> {
-        let decode = |bytes: Vec<u8>| {
-            String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-                .into_owned()
-        };
-        self.bytes().map(move |bytes| bytes.map(decode))
-    }
-
-    /// Calls `listener` when a body that is being read is over, with the error if it was cut off.
-    #[track_caller]
-    pub fn on_close(&self, listener: impl FnOnce(Option<&io::Error>) + 'static) {
-        listen_for_close(self, listener);
+        collect(self, max_bytes, move |error| too_large.abort(error)).cancel_on_drop(move || {
+            unwanted.abort(io::Error::new(
+                io::ErrorKind::ConnectionAborted,
+                "reading the body was cancelled",
+            ))
+        })
     }
 
     /// The fields that followed a chunked body, once it has ended.
@@ -170,13 +159,18 @@ impl Drop for Received {
 
 impl Endpoint for ClientResponse {
     fn add_listener(&self, events: Events, listener: Rc<dyn Listener>) -> bool {
-        let body = self.body();
-        let open = matches!(body.stage.get(), Stage::Open | Stage::Aborted);
-        if open {
-            body.listeners.add(events, listener);
-            body.wake();
-        }
-        open
+        let is_added = self.body().feed.add_listener(events, listener);
+        self.body().wake();
+        is_added
+    }
+
+    fn off(&self, listener: &Rc<dyn Listener>) {
+        self.body().feed.listeners.remove(listener);
+        self.body().adjust_flow();
+    }
+
+    fn outcome(&self) -> Option<io::Result<()>> {
+        self.body().feed.outcome()
     }
 
     fn abort(&self, error: io::Error) {
@@ -186,22 +180,38 @@ impl Endpoint for ClientResponse {
 
 impl Source for ClientResponse {
     fn pause(&self) {
-        self.body().pause.update(|pause| pause.with_user(true));
+        self.body().feed.pause.update(|pause| pause.with_user(true));
         self.body().adjust_flow();
     }
 
     fn resume(&self) {
-        self.body().pause.update(|pause| pause.with_user(false));
+        self.body().feed.pause.update(|pause| pause.with_user(false));
         self.body().wake();
     }
 
     fn set_held(&self, held: bool) {
-        self.body().pause.update(|pause| pause.with_pipe(held));
+        self.body().feed.pause.update(|pause| pause.with_pipe(held));
         self.body().wake();
     }
 
     fn has_ended(&self) -> bool {
-        self.body().stage.get() == Stage::Ended
+        self.body().feed.has_ended()
+    }
+}
+
+impl Readable for ClientResponse {
+    fn past(&self) -> Option<Past> {
+        self.body().feed.past()
+    }
+
+    fn put_back(&self, bytes: Bytes) {
+        self.body().feed.put_back(bytes);
+    }
+}
+
+impl Collectable for ClientResponse {
+    fn announced_length(&self) -> Option<u64> {
+        self.0.length
     }
 }
 

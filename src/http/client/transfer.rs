@@ -293,7 +293,7 @@ impl Drop for Transfer {
             self.call.listeners.clear();
         }
         if let Stage::Body { body, .. } = self.stage.get_mut() {
-            body.listeners.clear();
+            body.feed.listeners.clear();
         }
     }
 }

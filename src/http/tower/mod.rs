@@ -2,12 +2,10 @@
 
 mod request_body;
 
-use std::cell::Cell;
 use std::error::Error;
 use std::future::poll_fn;
-use std::pin::pin;
-use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::pin::{Pin, pin};
+use std::task::Poll;
 
 use bytes::Buf;
 use http_body::Body;
@@ -15,7 +13,8 @@ pub use request_body::RequestBody;
 use tower_service::Service;
 
 use super::{Request, Response, Server, create_async_server};
-use crate::extend::UnreferencedWaker;
+use crate::stream::Events;
+use crate::stream::reading::wait_for;
 
 type Failure = Box<dyn Error>;
 
@@ -86,11 +85,15 @@ async fn send_body<B: Body<Error: Into<Failure>>>(body: B, res: &Response) -> Re
     if let Some(length) = body.size_hint().exact() {
         res.header("Content-Length", itoa::Buffer::new().format(length));
     }
-    let mut flow = Flow { res, shared: None };
+    let mut aborted = None;
     while !body.is_end_stream() {
         let next = poll_fn(|context| match body.as_mut().poll_frame(context) {
             // The head should not wait for a stream's first event, nor the stream outlive its client.
-            Poll::Pending if flow.wake_on_change(context).is_finished() => Poll::Ready(None),
+            Poll::Pending => {
+                let aborted = aborted
+                    .get_or_insert_with(|| (res.flush_headers(), wait_for(res, Events::CLOSE)).1);
+                Pin::new(aborted).poll(context).map(|_| None)
+            }
             poll => poll,
         });
         let Some(frame) = next.await else { break };
@@ -99,7 +102,7 @@ async fn send_body<B: Body<Error: Into<Failure>>>(body: B, res: &Response) -> Re
                 let data = data.copy_to_bytes(data.remaining());
                 if body.is_end_stream() {
                     res.end_shared(data);
-                } else if !res.write_shared(data) && !flow.wait_for_drain().await {
+                } else if !res.write_shared(data) && res.drained().await.is_err() {
                     break;
                 }
             }
@@ -112,55 +115,4 @@ async fn send_body<B: Body<Error: Into<Failure>>>(body: B, res: &Response) -> Re
     }
     res.end([]);
     Ok(())
-}
-
-/// Lets the task wait for a response's events. Most bodies never need to, so it listens lazily.
-struct Flow<'a> {
-    res: &'a Response,
-    shared: Option<Rc<Signals>>,
-}
-
-#[derive(Default)]
-struct Signals {
-    waker: Cell<Option<UnreferencedWaker>>,
-    drained: Cell<bool>,
-}
-
-impl Signals {
-    fn wake(&self) {
-        self.waker.take().into_iter().for_each(UnreferencedWaker::wake);
-    }
-}
-
-impl Flow<'_> {
-    fn wake_on_change(&mut self, context: &Context<'_>) -> &Response {
-        let res = self.res;
-        let shared = self.shared.get_or_insert_with(|| {
-            let shared = Rc::new(Signals::default());
-            let (on_drain, on_abort) = (Rc::clone(&shared), Rc::clone(&shared));
-            res.on_drain(move |_| {
-                on_drain.drained.set(true);
-                on_drain.wake();
-            });
-            res.on_abort(move || on_abort.wake());
-            res.flush_headers();
-            shared
-        });
-        shared.waker.set(Some(UnreferencedWaker::of(context)));
-        res
-    }
-
-    /// False if the response was aborted instead.
-    async fn wait_for_drain(&mut self) -> bool {
-        poll_fn(|context| {
-            if self.wake_on_change(context).is_finished() {
-                Poll::Ready(false)
-            } else if self.shared.as_ref().is_some_and(|shared| shared.drained.take()) {
-                Poll::Ready(true)
-            } else {
-                Poll::Pending
-            }
-        })
-        .await
-    }
 }

@@ -15,9 +15,6 @@ use http_body::{Body, Frame, SizeHint};
 
 use crate::http::Request;
 use crate::lock::lock;
-use crate::stream::endpoint::listen;
-use crate::stream::pipe::closed_early;
-use crate::stream::{Event, Events};
 
 /// The body of a request given to a tower service. It is read no faster than it is polled.
 /// *(feature `tower`)*
@@ -51,49 +48,36 @@ impl RequestBody {
 }
 
 async fn feed(req: Request, shared: Arc<Mutex<Shared>>) {
-    let mut listening = false;
-    poll_fn(|context| {
-        let mut state = lock(&shared);
-        state.feeder = Some(context.waker().clone());
-        let (over, wanted) = (state.over, state.reader.is_some());
-        drop(state);
-        if wanted && !std::mem::replace(&mut listening, true) {
-            let (request, queue) = (req.clone(), Arc::clone(&shared));
-            if !listen(&req, Events::DATA | Events::END | Events::CLOSE, move |event| {
-                enqueue(&request, &queue, event)
-            }) {
-                enqueue(&req, &shared, Event::Close(None));
+    // Resolves to true when a frame is wanted, and to false when the reader has gone.
+    let demand = || {
+        poll_fn(|context| {
+            let mut state = lock(&shared);
+            if state.over || state.reader.is_some() {
+                return Poll::Ready(!state.over);
             }
-        }
-        if wanted || over {
-            req.resume();
-        }
-        if over { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
-}
-
-fn enqueue(req: &Request, shared: &Mutex<Shared>, event: Event<'_>) {
-    let mut state = lock(shared);
-    if state.over {
-        drop(state);
-        // The reader has gone. As with any unwanted body, the connection is not worth an endless one.
-        return crate::stream::Endpoint::abort(req, io::Error::other("the body was dropped"));
-    }
-    let frame = match event {
-        Event::Data(data) => Some(Ok(Frame::data(Bytes::copy_from_slice(data)))),
-        Event::Close(error) => Some(Err(closed_early("body", error))),
-        _ => req
-            .trailers()
-            .and_then(|fields| super::convert_fields(fields).ok())
-            .map(|trailers| Ok(Frame::trailers(trailers))),
+            state.feeder = Some(context.waker().clone());
+            Poll::Pending
+        })
     };
-    state.frames.extend(frame);
-    state.over = !matches!(event, Event::Data(_));
-    let waiting = [state.reader.take(), state.feeder.take()];
-    drop(state);
-    req.pause();
-    waiting.into_iter().flatten().for_each(Waker::wake);
+    while demand().await {
+        let (frame, is_last) = match req.next_chunk().await {
+            Ok(Some(data)) => (Some(Ok(Frame::data(data))), false),
+            Ok(None) => (
+                req.trailers()
+                    .and_then(|it| super::convert_fields(it).ok())
+                    .map(Frame::trailers)
+                    .map(Ok),
+                true,
+            ),
+            Err(error) => (Some(Err(error)), true),
+        };
+        let mut state = lock(&shared);
+        state.frames.extend(frame);
+        state.over |= is_last;
+        let reader = state.reader.take();
+        drop(state);
+        reader.into_iter().for_each(Waker::wake);
+    }
 }
 
 impl Body for RequestBody {

@@ -79,7 +79,10 @@ fn channels_locks_and_sets_of_futures_work_between_tasks_of_one_loop() {
     }
     drop(sender);
     let seen = record.clone();
-    spawn(receiver.for_each(move |line| std::future::ready(seen.push(line))));
+    spawn(receiver.for_each(move |line| {
+        seen.push(line);
+        std::future::ready(())
+    }));
     event_loop.run().unwrap();
     assert_eq!(record.all(), ["first 1", "first 2", "first 3", "second 1", "second 2", "second 3"]);
     assert!(inspect::handles().is_empty() && logged("task") == 0);

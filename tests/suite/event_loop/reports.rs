@@ -80,7 +80,10 @@ fn a_client_that_leaves_is_not_the_programs_failure() {
     let event_loop = TestLoop::new();
     let echo =
         net::create_server(|socket| drop(socket.pipe(socket))).listen("127.0.0.1:0").unwrap();
-    let web = http::create_async_server(async |req, res| Ok(res.end(req.bytes().await?)));
+    let web = http::create_async_server(async |req, res| {
+        res.end(req.bytes().await?);
+        Ok(())
+    });
     let web = web.listen("127.0.0.1:0").unwrap();
     let head = "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 100\r\n\r\n";
     for (address, server) in [(echo.local_addr(), echo), (web.local_addr(), web.net())] {

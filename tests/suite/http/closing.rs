@@ -32,6 +32,7 @@ fn close_delivers_every_byte_to_a_slow_reader() {
     event_loop.pass(secs(5));
     assert!(client.reply().body == pattern(32 * MIB));
     client.expect_close();
+    drop(client);
     assert_eq!(event_loop.wait(report).cut, 0);
 }
 
@@ -89,4 +90,49 @@ fn a_client_that_asks_to_close_is_waited_for_only_if_a_reset_could_cost_it_bytes
     client.send("GET /1000000 HTTP/1.0\r\n\r\n");
     event_loop.settle();
     assert!(client.send("\r\n").reply().body == pattern(1_000_000));
+}
+
+#[test]
+fn close_answers_the_clients_in_the_accept_queue() {
+    let event_loop = TestLoop::new();
+    let server = super::serve(super::hello);
+    let mut clients: Vec<_> =
+        (0..100).map(|_| Peer::connect(&event_loop, server.local_addr())).collect();
+    clients.iter().for_each(|client| assert_eq!(client.try_send(GET.as_bytes()), GET.len()));
+    let report = server.close();
+    clients.drain(..).for_each(|mut client| assert_eq!(client.reply().text(), "hello"));
+    assert_eq!(event_loop.wait(report).cut, 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn close_waits_for_a_reply_that_is_still_in_the_kernel() {
+    for reads_in_time in [true, false] {
+        let event_loop = TestLoop::new();
+        let server = Manual::new(&event_loop);
+        let (mut client, _req, res) = server.ask(GET);
+        res.end(pattern(MIB));
+        event_loop.settle();
+        let report = server.server.close_within(secs(10));
+        (0..5).for_each(|_| event_loop.pass(secs(1)));
+        if reads_in_time {
+            assert!(client.send(GET).reply().body == pattern(MIB));
+            drop(client);
+            assert_eq!(event_loop.wait(report).cut, 0);
+        } else {
+            event_loop.pass(secs(5));
+            assert_eq!(event_loop.wait(report).cut, 1);
+        }
+    }
+}
+
+#[test]
+fn a_server_lets_go_of_a_socket_that_another_accepts() {
+    let event_loop = TestLoop::new();
+    let second = tidewheel::net::create_server(|socket| drop(socket.pipe(socket)));
+    let first = tidewheel::net::create_server(move |socket| second.accept(socket));
+    let mut client = Peer::connect(&event_loop, first.listen("127.0.0.1:0").unwrap().local_addr());
+    client.send("a").take(1);
+    assert_eq!(event_loop.wait(first.close()).cut, 0);
+    assert_eq!(client.send("b").take(1), b"b");
 }

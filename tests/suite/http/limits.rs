@@ -60,15 +60,16 @@ fn a_request_that_arrives_during_a_stall_is_served() {
 #[test]
 fn a_body_may_be_slow_but_may_not_stand_still() {
     let (event_loop, record) = (TestLoop::new(), Record::default());
-    let (mut client, req, res) = Manual::new(&event_loop).ask(post_head(10, ""));
+    let (mut client, req, res) = Manual::new(&event_loop).ask(post_head(MIB, ""));
     res.on_abort(record.note("abort"));
     event_loop.pass(secs(1000)); // Nobody has asked for it, so the client is not to blame.
     let body = Slot::of(req.bytes());
     for _ in 0..3 {
+        client.send(pattern(30_000)).expect_silence();
         event_loop.pass(secs(59));
-        client.send("x").expect_silence();
     }
-    event_loop.pass(secs(60));
+    client.expect_silence();
+    event_loop.pass(secs(1));
     assert_eq!((client.reply().status, record.len()), (408, 1));
     assert_eq!(body.take().unwrap_err().kind(), std::io::ErrorKind::TimedOut);
     client.expect_close();

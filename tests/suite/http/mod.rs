@@ -1,6 +1,7 @@
 mod bodies;
 mod closing;
 mod conformance;
+mod crowds;
 mod failures;
 mod limits;
 mod parser;

@@ -1,3 +1,4 @@
+mod awaiting;
 mod framing;
 mod names;
 mod pipes;

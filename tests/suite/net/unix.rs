@@ -53,3 +53,11 @@ fn a_client_waits_for_room_in_a_full_backlog() {
     let replies = Promise::all((0..10).map(|_| net::connect(&path).bytes_up_to(1)));
     assert!(event_loop.block_on(replies).unwrap().iter().all(Result::is_ok));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_abstract_name_needs_no_file() {
+    let (event_loop, name) = (TestLoop::new(), format!("unix:@tidewheel-{}", std::process::id()));
+    net::create_server(|socket| (socket.write("hi"), socket.end()).1).listen(&name).unwrap();
+    assert_eq!(event_loop.wait(net::connect(&name).text()).unwrap(), "hi");
+}

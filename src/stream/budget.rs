@@ -1,0 +1,214 @@
+//! The loop's memory budget: one bound on all the bytes that its clients can make it hold.
+//!
+//! Two things count, and only with the bytes that are really there:
+//!
+//! - A [`Backlog`] is what has been written to a client that is not taking it. Past the budget, the
+//!   connection with the largest is closed.
+//! - An [`Intake`] is a body or a message that is being gathered. Near the budget it has to wait, and
+//!   past it, it is refused. The oldest can always go on, so those that wait cannot block each other.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{Endpoint, Socket};
+use crate::extend::{loop_local, unreferenced_promise};
+use crate::{Promise, Resolver};
+
+/// The default for [`set_memory_budget`].
+pub const MEMORY_BUDGET: usize = 512 * 1024 * 1024;
+
+/// A body or a message of up to this size never waits, so small requests are served throughout.
+const SMALL_BYTES: usize = 64 * 1024;
+
+/// How long an intake waits for room before it is refused. Clients rarely wait much longer.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// Sets how many bytes all the clients of this loop's servers can make it hold, in queued writes,
+/// collected bodies and WebSocket messages. The default is [`MEMORY_BUDGET`].
+#[track_caller]
+pub fn set_memory_budget(bytes: usize) {
+    let budget = loop_local::<Budget>();
+    budget.limit.set(bytes);
+    budget.wake_those_who_fit();
+}
+
+/// What [`inspect::memory`](crate::inspect::memory) found, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Memory {
+    /// What [`set_memory_budget`] has set.
+    pub budget: usize,
+    /// Written to clients, and not yet taken by the system.
+    pub backlogs: usize,
+    /// In bodies and WebSocket messages that are being gathered or handled.
+    pub bodies: usize,
+    /// How many of those are waiting for room.
+    pub waiting: usize,
+}
+
+/// How much of this loop's memory budget is in use.
+/// *(feature `net`)*
+#[track_caller]
+pub fn memory() -> Memory {
+    let budget = loop_local::<Budget>();
+    let waiting = budget.waiting.borrow().len();
+    let (backlogs, bodies) = (budget.backlog_bytes.get(), budget.intake_bytes.get());
+    Memory { budget: budget.limit.get(), backlogs, bodies, waiting }
+}
+
+struct Budget {
+    limit: Cell<usize>,
+    backlog_bytes: Cell<usize>,
+    intake_bytes: Cell<usize>,
+    backlogs: RefCell<BTreeSet<(usize, Socket)>>,
+    /// The numbers of the intakes that are not small. The lowest is the oldest.
+    large: RefCell<BTreeSet<u64>>,
+    waiting: RefCell<BTreeMap<u64, Resolver<()>>>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        let (backlog_bytes, intake_bytes, backlogs, large, waiting) = Default::default();
+        Self { limit: MEMORY_BUDGET.into(), backlog_bytes, intake_bytes, backlogs, large, waiting }
+    }
+}
+
+impl Budget {
+    /// A reply that is larger than the whole budget is left out. It is accepted, but only one such.
+    fn used(&self) -> usize {
+        let oversized = self.oversized().map_or(0, |(bytes, _)| bytes);
+        self.intake_bytes.get() + self.backlog_bytes.get() - oversized
+    }
+
+    fn oversized(&self) -> Option<(usize, Socket)> {
+        self.backlogs.borrow().last().copied().filter(|(bytes, _)| *bytes > self.limit.get())
+    }
+
+    /// Each waiting intake has read one piece too many, so they stop an eighth short of the limit.
+    fn reserve(&self) -> usize {
+        self.limit.get() / 8
+    }
+
+    fn has_room(&self) -> bool {
+        self.used() <= self.limit.get() - self.reserve()
+    }
+
+    fn wake_those_who_fit(&self) {
+        let mut waiting = self.waiting.borrow_mut();
+        let woken: Vec<_> = if !waiting.is_empty() && self.has_room() {
+            std::mem::take(&mut *waiting).into_values().collect()
+        } else {
+            self.large
+                .borrow()
+                .first()
+                .and_then(|oldest| waiting.remove(oldest))
+                .into_iter()
+                .collect()
+        };
+        drop(waiting);
+        woken.into_iter().for_each(|resolver| resolver.resolve(()));
+    }
+}
+
+pub(crate) fn over_budget() -> io::Error {
+    io::Error::new(io::ErrorKind::OutOfMemory, "the server's memory budget is used up")
+}
+
+/// One socket's queued bytes, counted for as long as this lives.
+pub(super) struct Backlog {
+    budget: Rc<Budget>,
+    socket: Socket,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub fn new(socket: Socket) -> Self {
+        Self { budget: loop_local(), socket, bytes: 0 }
+    }
+
+    pub fn set(&mut self, bytes: usize) {
+        let (budget, before) = (&self.budget, std::mem::replace(&mut self.bytes, bytes));
+        budget.backlogs.borrow_mut().remove(&(before, self.socket));
+        budget.backlogs.borrow_mut().extend((bytes > 0).then_some((bytes, self.socket)));
+        budget.backlog_bytes.update(|total| total - before + bytes);
+        if bytes < before {
+            budget.wake_those_who_fit();
+        }
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+/// Closes the connections with the largest backlogs until the rest fit. No socket may be borrowed.
+pub(super) fn shed_backlogs() {
+    let budget = loop_local::<Budget>();
+    while budget.used() > budget.limit.get() && budget.backlog_bytes.get() > budget.reserve() {
+        let spared = usize::from(budget.oversized().is_some());
+        let Some((_, largest)) = budget.backlogs.borrow().iter().rev().nth(spared).copied() else {
+            return;
+        };
+        largest.abort(over_budget());
+    }
+}
+
+/// The bytes of one body or message, counted for as long as this lives.
+pub(crate) struct Intake {
+    budget: Rc<Budget>,
+    bytes: usize,
+    /// Its place among the large ones, once it is one.
+    number: Option<u64>,
+}
+
+pub(crate) enum Verdict {
+    GoOn,
+    /// Stop reading until this resolves. An error is a refusal.
+    Wait(Promise<io::Result<()>>),
+    Refuse(io::Error),
+}
+
+impl Intake {
+    pub fn new() -> Self {
+        Self { budget: loop_local(), bytes: 0, number: None }
+    }
+
+    /// Counts `bytes` in all, and says whether more may be read.
+    pub fn set(&mut self, bytes: usize) -> Verdict {
+        let budget = &self.budget;
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        budget.intake_bytes.update(|total| total - before + bytes);
+        if bytes <= SMALL_BYTES {
+            if let Some(number) = self.number.take() {
+                budget.large.borrow_mut().remove(&number);
+                let _no_longer_waiting = budget.waiting.borrow_mut().remove(&number);
+                budget.wake_those_who_fit();
+            }
+            return Verdict::GoOn;
+        }
+        let mut large = budget.large.borrow_mut();
+        let number = *self.number.get_or_insert_with(|| large.last().map_or(0, |last| last + 1));
+        large.insert(number);
+        if large.first() == Some(&number) || budget.has_room() {
+            Verdict::GoOn
+        } else if budget.used() > budget.limit.get() {
+            Verdict::Refuse(over_budget())
+        } else {
+            let (room, resolver) = unreferenced_promise();
+            budget.waiting.borrow_mut().insert(number, resolver);
+            let room = room.timeout(LONGEST_WAIT).map(|waited| waited.map_err(|_| over_budget()));
+            Verdict::Wait(room.describe_errors_with(|_| None))
+        }
+    }
+}
+
+impl Drop for Intake {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}

@@ -1,0 +1,139 @@
+//! Reading and writing one promise at a time.
+
+use std::io::{self, ErrorKind};
+
+use tidewheel::{fs, spawn};
+
+use super::{close_error, pair};
+use crate::http::{Manual, post_head, serve};
+use crate::support::allocator::growth_from_now;
+use crate::support::{KIB, MIB, Slot, TestLoop, ms, pattern};
+
+#[test]
+fn an_echo_in_async_style_pushes_back_and_loses_nothing() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    socket.set_allow_half_open(true);
+    let echo = spawn(async move {
+        while let Some(chunk) = socket.next_chunk().await? {
+            socket.write(&chunk);
+            socket.drained().await?;
+        }
+        socket.end();
+        io::Result::Ok(())
+    });
+    let (block, growth) = (pattern(251 * KIB), growth_from_now());
+    let sent = peer.flood(&block);
+    assert!(growth() < MIB);
+    assert!(peer.half_close().rest() == pattern(sent));
+    event_loop.wait(echo).unwrap();
+}
+
+#[test]
+fn a_dropped_read_loses_no_bytes() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    let timed_out = Slot::of(socket.next_chunk().timeout(ms(5)));
+    event_loop.pass(ms(5));
+    assert!(timed_out.take().is_err());
+    let never_taken = socket.next_chunk();
+    peer.send("one").expect_silence();
+    peer.send("two").half_close();
+    drop(never_taken);
+    assert_eq!(event_loop.wait(socket.text()).unwrap(), "onetwo");
+}
+
+#[test]
+fn a_dropped_read_of_a_request_loses_no_bytes() {
+    let event_loop = TestLoop::new();
+    let (mut client, req, _res) = Manual::new(&event_loop).ask(post_head(9, "") + "one");
+    assert_eq!(event_loop.wait(req.next_chunk()).unwrap().unwrap(), "one");
+    let never_taken = req.next_chunk();
+    client.send("two").expect_silence();
+    client.send("six").expect_silence();
+    drop(never_taken);
+    assert_eq!(event_loop.wait(req.text()).unwrap(), "twosix");
+    assert_eq!(event_loop.wait(req.next_chunk()).unwrap(), None);
+}
+
+#[test]
+fn both_ends_of_http_stream_in_async_style() {
+    let event_loop = TestLoop::new();
+    let server = serve(|req, res| {
+        spawn(async move {
+            while let Some(chunk) = req.next_chunk().await.unwrap() {
+                res.write(&chunk);
+                res.drained().await.unwrap();
+            }
+            res.end("");
+        });
+    });
+    let url = format!("http://{}", server.local_addr().unwrap());
+    let received = spawn(async move {
+        let request = tidewheel::http::request("POST", &url);
+        request.end(pattern(8 * MIB));
+        let (response, mut all) = (request.response().await?, Vec::new());
+        while let Some(chunk) = response.next_chunk().await? {
+            all.extend_from_slice(&chunk);
+        }
+        io::Result::Ok(all)
+    });
+    assert!(event_loop.wait(received).unwrap() == pattern(8 * MIB));
+}
+
+#[test]
+fn waiting_for_a_drain_leaves_no_listener_behind() {
+    let event_loop = TestLoop::new();
+    let (socket, _peer) = pair(&event_loop);
+    socket.write(pattern(32 * MIB));
+    event_loop.settle();
+    let growth = growth_from_now();
+    (0..10_000).for_each(|_| drop(socket.drained()));
+    event_loop.settle();
+    assert!(growth() < 16 * KIB);
+}
+
+#[test]
+fn a_failure_outlives_the_close_with_its_kind_and_code() {
+    let event_loop = TestLoop::new();
+    let (socket, peer) = pair(&event_loop);
+    let (closed, drained) = (close_error(socket), socket.drained());
+    event_loop.wait(drained).unwrap();
+    peer.reset();
+    event_loop.until(|| closed.is_filled());
+    event_loop.settle();
+    for error in [
+        event_loop.wait(socket.next_chunk()).unwrap_err(),
+        event_loop.wait(socket.bytes()).unwrap_err(),
+        event_loop.wait(socket.drained()).unwrap_err(),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+        assert!(error.raw_os_error().is_some(), "{error:?}");
+    }
+    let late = close_error(socket);
+    event_loop.settle();
+    assert_eq!(late.take(), closed.take());
+}
+
+#[test]
+fn a_missing_file_is_not_found_however_late_it_is_read() {
+    let event_loop = TestLoop::new();
+    let file = fs::read_stream("no such file");
+    event_loop.finish();
+    assert_eq!(event_loop.wait(file.text()).unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+#[test]
+fn outcomes_that_nobody_asks_for_take_bounded_memory() {
+    let event_loop = TestLoop::new();
+    let close_many = || {
+        for _ in 0..400 {
+            (0..100).for_each(|_| tidewheel::net::Socket::connecting().destroy());
+            event_loop.step();
+        }
+    };
+    close_many();
+    let growth = growth_from_now();
+    close_many();
+    assert!(growth() < 16 * KIB);
+}
