@@ -89,6 +89,14 @@ pub fn callback_scope(origin: Origin, callback: impl FnOnce()) -> bool {
     finished
 }
 
+impl Watcher {
+    /// Whether it has been closed, even if its close phase is yet to come.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.with_entry(|entry| entry.is_closing()).unwrap_or(true)
+    }
+}
+
 /// Whether this thread has a loop. A handle's methods and drops should do nothing without one.
 pub fn has_loop() -> bool {
     State::try_current().is_some()

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::exchange::Exchange;
-use super::h1::{HeadReader, Malformed, RequestHead};
+use super::h1::{HeadReader, Malformed};
 use super::outgoing::{Queue, Stage};
 use super::server::{Service, shorten_linger};
 use crate::net::{Server, Socket};
@@ -165,43 +165,23 @@ impl Connection {
         let mut exchange = spare.unwrap_or_else(|| self.service.spare_exchange(self.socket));
         let unshared = Rc::get_mut(&mut exchange).expect("a spare exchange has no other owner");
         let limits = self.service.limits().head;
-        let read = match self.partial_head.take() {
-            Some(partial) => self.continue_head(partial, input, &mut unshared.head),
-            None => {
-                let mut reader = HeadReader::default();
-                let read = reader.read_request(input, limits, &mut unshared.head);
-                if read == Ok(false) {
-                    self.keep_partial_head(Box::new(PartialHead { reader, began: None }));
-                }
-                read
-            }
-        };
-        match read {
+        let mut partial = self.partial_head.take();
+        let mut fresh = HeadReader::default();
+        let reader = partial.as_mut().map_or(&mut fresh, |partial| &mut partial.reader);
+        match reader.read_request(input, limits, &mut unshared.head) {
             Ok(true) => {
                 unshared.begin(self.socket);
                 self.service.dispatch(&exchange);
                 Some(exchange)
             }
             Ok(false) => {
+                let first_part = || Box::new(PartialHead { reader: fresh, began: None });
+                self.keep_partial_head(partial.unwrap_or_else(first_part));
                 self.service.recycle(exchange);
                 None
             }
             Err(malformed) => Some(self.refusal(malformed.status(), malformed.into())),
         }
-    }
-
-    #[cold]
-    fn continue_head(
-        &self,
-        mut partial: Box<PartialHead>,
-        input: &mut &[u8],
-        head: &mut RequestHead,
-    ) -> Result<bool, Malformed> {
-        let read = partial.reader.read_request(input, self.service.limits().head, head);
-        if read == Ok(false) {
-            self.keep_partial_head(partial);
-        }
-        read
     }
 
     #[cold]

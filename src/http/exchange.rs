@@ -70,7 +70,8 @@ impl Exchange {
     pub fn advance(self: &Rc<Self>, input: &mut &[u8], slice: &mut TimeSlice) -> bool {
         self.announce_drain();
         self.read_body(input, slice);
-        if self.close_response() {
+        if self.close_response() && !self.incoming.feed.is_over() {
+            std::hint::cold_path();
             self.read_body(input, slice); // A close listener may have given up on the body.
         }
         self.incoming.feed.is_over() && self.outgoing.is_over()

@@ -50,6 +50,7 @@ impl<L: ?Sized> ListenerList<L> {
 
     /// Calls those who listen for `kind`, and takes the `spent` kinds away from all. Returns false if
     /// one of them panicked.
+    #[inline(never)]
     pub fn emit_with(
         &self,
         name: &'static str,

@@ -184,8 +184,9 @@ impl Socket {
     }
 
     /// Whether the socket has closed. Its close event may be yet to come.
+    #[inline]
     pub fn is_closed(&self) -> bool {
-        self.with_state(|state| state.is_closed()).unwrap_or(true)
+        self.0.is_closed()
     }
 
     /// Lets the loop end while this socket is open, once its queued bytes are sent.

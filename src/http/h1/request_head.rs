@@ -92,7 +92,7 @@ impl RequestHead {
         self.fields.heap_bytes()
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn parse(
         &mut self,
         block: &[u8],
