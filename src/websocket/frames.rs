@@ -39,6 +39,8 @@ pub(super) struct Decoder {
     /// Whether the message that has begun is text.
     is_text: Option<bool>,
     message: Vec<u8>,
+    /// How much of an unfinished text is known to be UTF-8.
+    checked: usize,
     control: Vec<u8>,
 }
 
@@ -50,7 +52,7 @@ struct Frame {
 
 impl Decoder {
     pub fn new(role: Role) -> Self {
-        let (header, frame, is_text, message, control) = Default::default();
+        let (header, frame, is_text, message, checked, control) = Default::default();
         Self {
             role,
             max_message: super::MAX_MESSAGE_BYTES,
@@ -58,6 +60,7 @@ impl Decoder {
             frame,
             is_text,
             message,
+            checked,
             control,
         }
     }
@@ -68,7 +71,7 @@ impl Decoder {
     }
 
     pub fn drop_unfinished(&mut self) {
-        self.message = Vec::new();
+        (self.message, self.checked) = (Vec::new(), 0);
     }
 
     /// Whether `first_byte`, if it came next, would belong to a control frame.
@@ -95,12 +98,12 @@ impl Decoder {
         }
         *seen += payload.len() - start;
 
-        let Some(Frame { header, .. }) = self.frame.take_if(|frame| frame.seen == frame.length)
-        else {
-            return Ok(None);
+        let finished = self.frame.take_if(|frame| frame.seen == frame.length);
+        let Some(Frame { header, .. }) = finished.filter(|frame| frame.header.is_final) else {
+            return self.check_text_so_far().map(|()| None);
         };
-        if !header.is_final {
-            return Ok(None);
+        if !is_control {
+            self.checked = 0;
         }
         let payload = std::mem::take(payload);
         Ok(Some(match header.opcode {
@@ -112,6 +115,18 @@ impl Decoder {
             }
             OpCode::Data(_) => Received::Message(OwnedMessage::Binary(payload)),
         }))
+    }
+
+    /// Text that has gone wrong is refused at once, without waiting for the rest of it.
+    fn check_text_so_far(&mut self) -> Result<(), Fault> {
+        if self.is_text == Some(true) {
+            self.checked += match str::from_utf8(&self.message[self.checked..]) {
+                Ok(text) => text.len(),
+                Err(error) if error.error_len().is_none() => error.valid_up_to(), // A character is cut.
+                Err(_) => return Err(not_text()),
+            };
+        }
+        Ok(())
     }
 
     fn read_header(&mut self, input: &mut &[u8]) -> Result<Option<Frame>, Fault> {
@@ -179,7 +194,11 @@ fn parse_close(payload: &[u8]) -> Result<Received, Fault> {
 }
 
 fn as_text(bytes: Vec<u8>) -> Result<String, Fault> {
-    String::from_utf8(bytes).map_err(|_| Fault(1007, "the text is not UTF-8".into()))
+    String::from_utf8(bytes).map_err(|_| not_text())
+}
+
+fn not_text() -> Fault {
+    Fault(1007, "the text is not UTF-8".into())
 }
 
 /// Masking and unmasking are the same operation.

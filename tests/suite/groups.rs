@@ -205,3 +205,25 @@ fn a_second_group_joins_a_shared_port_only_if_it_asks_to() {
     assert_eq!(Peer::connect(&event_loop, address).get("/").text(), "0 1");
     event_loop.wait(second.close()).unwrap();
 }
+
+#[test]
+fn a_close_answers_the_clients_that_wait_to_be_accepted() {
+    let shared = cfg!(target_os = "linux").then_some(Layout::SharedPort(2));
+    for layout in [Layout::Single, Layout::Workers(2)].into_iter().chain(shared) {
+        let event_loop = TestLoop::new();
+        let group = group::listen("127.0.0.1:0", layout, |worker| {
+            // At its cap, a server leaves the rest in the accept queue.
+            Ok(counting_server(worker)?.set_max_connections(1))
+        });
+        let group = group.unwrap();
+        let ask = |_| {
+            let client = Peer::connect(&event_loop, Some(group.local_addr()));
+            assert_eq!(client.try_send(GET.as_bytes()), GET.len());
+            client
+        };
+        let clients: Vec<_> = (0..100).map(ask).collect();
+        let report = group.close();
+        clients.into_iter().for_each(|mut client| assert_eq!(client.reply().status, 200));
+        assert_eq!(event_loop.wait(report).unwrap().cut, 0, "{layout:?}");
+    }
+}

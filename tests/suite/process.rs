@@ -283,3 +283,44 @@ fn a_child_gets_the_line_that_comes_after_stdin_was_destroyed() {
         assert_eq!(event_loop.wait(child.stdout().unwrap().text()).unwrap(), "theirs\n");
     }
 }
+
+/// Runs the calling test again, under `env` with `option`, which changes what the process inherits.
+#[cfg(target_os = "linux")]
+fn has_inherited(option: &str) -> bool {
+    if std::env::var_os("TEST_HAS_INHERITED").is_some() {
+        return true;
+    }
+    let output = Command::new("env")
+        .args([option, "TEST_HAS_INHERITED=1"])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    false
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_child_is_reaped_though_sigchld_is_blocked() {
+    if has_inherited("--block-signal=CHLD") {
+        let event_loop = TestLoop::new();
+        let output = event_loop.wait(process::output(&mut shell("echo hi"))).unwrap();
+        assert_eq!(output.stdout, b"hi\n");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_that_was_ignored_is_ignored_again_after_its_listener() {
+    if has_inherited("--ignore-signal=HUP") {
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        on_signal(Signal::HUP, |_| {}).unwrap().cancel();
+        event_loop.settle();
+        signal_hook::low_level::raise(Signal::HUP.number()).unwrap();
+        let note = record.note("heard");
+        on_signal(Signal::HUP, move |_| note()).unwrap().reref();
+        raise(rustix::process::Signal::HUP);
+        event_loop.until(|| record.has("heard"));
+    }
+}

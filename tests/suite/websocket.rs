@@ -133,6 +133,7 @@ fn a_fault_closes_with_its_code() {
     let announces_17_mib = [&[BINARY, 0xff][..], &(17_u64 << 20).to_be_bytes(), &[0; 4]].concat();
     for (wire, code) in [
         (frame(TEXT, b"\xff"), 1007_u16),
+        (frame(TEXT & 0x7f, b"unfinished \xff"), 1007),
         (vec![TEXT, 0], 1002),
         (frame(0x83, b""), 1002),
         (announces_17_mib, 1009),
@@ -201,7 +202,7 @@ proptest! {
         messages in prop::collection::vec(prop::collection::vec(prop_oneof![0..130_usize, 65_530..65_540_usize], 1..4), 1..5),
         pieces in 1..200_usize,
     ) {
-        // Two at once, since they share tungstenite's contexts.
+        // Two at once, so that state shared between connections would show.
         let event_loop = TestLoop::new();
         let mut both = [open(&event_loop), open(&event_loop)];
         let mut wire = Vec::new();

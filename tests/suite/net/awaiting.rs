@@ -137,3 +137,82 @@ fn outcomes_that_nobody_asks_for_take_bounded_memory() {
     close_many();
     assert!(growth() < 16 * KIB);
 }
+
+#[test]
+fn reads_that_wait_together_get_the_chunks_in_order() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    let [first, second, third] = [(); 3].map(|()| Slot::of(socket.next_chunk()));
+    peer.send("one");
+    event_loop.until(|| first.is_filled());
+    peer.send("two").half_close();
+    event_loop.until(|| third.is_filled());
+    let chunks = [first, second, third].map(|read| read.take().unwrap());
+    assert_eq!(chunks, [Some("one".into()), Some("two".into()), None]);
+}
+
+#[test]
+fn a_body_that_is_cut_is_an_error_for_each_read() {
+    let event_loop = TestLoop::new();
+    let (client, req, res) = Manual::new(&event_loop).ask(post_head(9, "") + "one");
+    event_loop.wait(req.next_chunk()).unwrap();
+    drop(client);
+    assert!(event_loop.wait(req.next_chunk()).is_err());
+    assert!(event_loop.wait(req.next_chunk()).is_err());
+    assert!(event_loop.wait(req.text()).is_err());
+    assert!(event_loop.wait(res.drained()).is_err());
+}
+
+#[test]
+fn a_file_is_copied_a_chunk_at_a_time_with_pauses_between() {
+    let (event_loop, folder) = (TestLoop::new(), tempfile::tempdir().unwrap());
+    let (from, to) = (folder.path().join("from"), folder.path().join("to"));
+    std::fs::write(&from, pattern(3 * MIB)).unwrap();
+    let (source, sink) = (fs::read_stream(&from), fs::write_stream(&to));
+    let copy = async move {
+        while let Some(chunk) = source.next_chunk().await? {
+            sink.write(&chunk);
+            sink.drained().await?;
+            tidewheel::sleep(ms(100_000)).await;
+        }
+        sink.end();
+        io::Result::Ok(())
+    };
+    event_loop.block_on(copy).unwrap().unwrap();
+    event_loop.run().unwrap();
+    assert!(std::fs::read(to).unwrap() == pattern(3 * MIB));
+}
+
+#[test]
+fn a_slow_reader_gets_all_of_a_socket_whose_peer_has_ended() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    socket.end();
+    let mut all = Vec::new();
+    let mut read = socket.next_chunk();
+    peer.send(pattern(600 * KIB)).half_close();
+    while let Some(chunk) = event_loop.wait(read).unwrap() {
+        all.extend_from_slice(&chunk);
+        event_loop.pass(ms(25_000));
+        read = socket.next_chunk();
+    }
+    assert!(all == pattern(600 * KIB));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_slow_reader_gets_all_that_a_child_wrote_before_its_exit() {
+    use std::process::{Command, Stdio};
+
+    let event_loop = TestLoop::new();
+    let mut command = Command::new("sh");
+    command.args(["-c", "echo one; read go; echo two"]);
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    let child = tidewheel::process::spawn(child).unwrap();
+    let output = child.stdout().unwrap();
+    assert_eq!(event_loop.wait(output.next_chunk()).unwrap().unwrap(), "one\n");
+    child.stdin().unwrap().write("\n");
+    event_loop.wait(child.wait()).unwrap();
+    event_loop.pass(ms(5000));
+    assert_eq!(event_loop.wait(output.text()).unwrap(), "two\n");
+}

@@ -115,3 +115,12 @@ fn a_timeout_while_connecting_leaves_the_loop_able_to_sleep() {
     assert!((0..100).any(|_| !event_loop.turn(None).unwrap()), "it spins");
     assert!(error.take().contains("60s"));
 }
+
+#[test]
+fn a_keep_alive_time_is_rounded_up_or_refused_with_the_range() {
+    let event_loop = TestLoop::new();
+    let (socket, _peer) = pair(&event_loop);
+    socket.set_keep_alive(Some(ms(500))).unwrap();
+    let error = socket.set_keep_alive(Some(secs(36_000))).unwrap_err();
+    assert!(error.to_string().contains("from 1s to 32767s"), "{error}");
+}
