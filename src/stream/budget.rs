@@ -5,7 +5,7 @@
 //! - A [`Backlog`] is what has been written to a client that is not taking it. Past the budget, the
 //!   connection with the largest is closed.
 //! - An [`Intake`] is a body or a message that is being gathered. Near the budget it has to wait, and
-//!   past it, it is refused. The oldest can always go on, so those that wait cannot block each other.
+//!   nearer still, it is refused. The oldest can always go on, so those that wait cannot block each other.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,7 +41,7 @@ pub fn set_memory_budget(bytes: usize) {
 pub struct Memory {
     /// What [`set_memory_budget`] has set.
     pub budget: usize,
-    /// Written to clients, and not yet taken by the system.
+    /// In buffers that were written to clients, and that the system has yet to take in full.
     pub backlogs: usize,
     /// In bodies and WebSocket messages that are being gathered or handled.
     pub bodies: usize,
@@ -196,7 +196,8 @@ impl Intake {
         large.insert(number);
         if large.first() == Some(&number) || budget.has_room() {
             Verdict::GoOn
-        } else if budget.used() > budget.limit.get() {
+        } else if budget.used() > budget.limit.get() - budget.reserve() / 2 {
+            // The other half of the reserve is for the oldest, which is still growing.
             Verdict::Refuse(over_budget())
         } else {
             let (room, resolver) = unreferenced_promise();

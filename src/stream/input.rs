@@ -164,7 +164,12 @@ impl Stream {
 
     fn read_into(&self, buffer: &mut [u8], demand: Demand) {
         let mut state = self.state.borrow_mut();
-        let room = if demand == Demand::Probe { 1 } else { buffer.len() };
+        let room = match demand {
+            // What a probe finds is the next chunk of a reader that is between two reads.
+            Demand::Probe if state.input.is_claimed => STASH_PIECE_BYTES,
+            Demand::Probe => 1,
+            Demand::Deliver | Demand::Discard => buffer.len(),
+        };
         match (state.read(&mut buffer[..room]), demand) {
             (Ok(0), _) => {
                 drop(state);

@@ -27,6 +27,8 @@ pub(super) struct WriteQueue {
     chunks: VecDeque<Bytes>,
     tail: Vec<u8>,
     len: usize,
+    /// How much of the first chunk has been sent. That memory is held until all of the chunk has gone.
+    sent_of_first: usize,
     /// The turn whose writes filled the queue, and how many bytes are left of them.
     pub burst_turn: u64,
     pub burst_left: usize,
@@ -68,7 +70,9 @@ impl WriteQueue {
     /// The bytes that would be freed with it. A large buffer that others share is not its own.
     pub fn own_bytes(&self) -> usize {
         let shared = self.chunks.iter().filter(|chunk| !chunk.is_unique());
-        self.len - shared.map(Bytes::len).sum::<usize>()
+        let owns_the_first = self.chunks.front().is_some_and(Bytes::is_unique);
+        let spent = if owns_the_first { self.sent_of_first } else { 0 };
+        self.len + spent - shared.map(Bytes::len).sum::<usize>()
     }
 
     /// Appends `parts`, less their first `skip` bytes.
@@ -107,9 +111,13 @@ impl WriteQueue {
         let mut left = own;
         while let Some(chunk) = self.chunks.pop_front_if(|chunk| chunk.len() <= left) {
             left -= chunk.len();
+            self.sent_of_first = 0;
         }
         match self.chunks.front_mut() {
-            Some(chunk) => chunk.advance(left),
+            Some(chunk) => {
+                chunk.advance(left);
+                self.sent_of_first += left;
+            }
             None => drop(self.tail.drain(..left)),
         }
         count - own

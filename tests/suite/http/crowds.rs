@@ -19,7 +19,7 @@ fn unfinished_uploads_stay_within_the_budget_while_small_requests_are_served() {
             *sent += client.try_send(&block);
         }
         event_loop.step();
-        assert!(inspect::memory().bodies <= 16 * MIB + 4 * MIB);
+        assert!(inspect::memory().bodies <= 16 * MIB + 3 * MIB);
     }
     assert!(inspect::memory().waiting > 0);
     assert_eq!(connect().send(post_head(2, "") + "hi").reply().text(), "2");
@@ -167,4 +167,13 @@ fn a_request_behind_one_that_destroyed_the_socket_is_not_handled() {
     });
     client.send(GET.repeat(2)).rest();
     assert_eq!(record.len(), 1);
+}
+
+#[test]
+fn a_reply_that_is_half_read_counts_for_all_the_memory_that_it_holds() {
+    let event_loop = TestLoop::new();
+    let (mut client, _req, res) = Manual::new(&event_loop).ask(GET);
+    res.end_shared(pattern(32 * MIB));
+    client.take(12 * MIB);
+    assert!(inspect::memory().backlogs >= 32 * MIB);
 }

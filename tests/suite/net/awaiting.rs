@@ -188,11 +188,13 @@ fn a_slow_reader_gets_all_of_a_socket_whose_peer_has_ended() {
     let event_loop = TestLoop::new();
     let (socket, mut peer) = pair(&event_loop);
     socket.end();
-    let mut all = Vec::new();
+    let (mut all, mut chunks) = (Vec::new(), 0);
     let mut read = socket.next_chunk();
     peer.send(pattern(600 * KIB)).half_close();
     while let Some(chunk) = event_loop.wait(read).unwrap() {
         all.extend_from_slice(&chunk);
+        chunks += 1;
+        assert!(chunks < 100, "the chunks are tiny");
         event_loop.pass(ms(25_000));
         read = socket.next_chunk();
     }
