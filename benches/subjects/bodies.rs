@@ -3,6 +3,7 @@
 //! | Path | The reply |
 //! |---|---|
 //! | `/whole/N`, `/chunks/N` | N bytes, at once or in small chunks |
+//! | `/copy/N` | N bytes that the server must hold for this client alone |
 //! | `/count`, `/collect` | The length of the request's body, streamed or held whole |
 //! | `/fields` | Forty fields, and the number of such fields in the request |
 
@@ -46,6 +47,7 @@ fn main() -> std::process::ExitCode {
         let server = http::create_server(move |req, res| {
             match req.path().rsplit_once('/').unwrap_or_default() {
                 ("/whole", length) => res.end_shared(first(length)),
+                ("/copy", length) => res.end(first(length)),
                 ("/chunks", length) => send_in_chunks(&res, first(length)),
                 ("", "count") => count(&req, res),
                 ("", "collect") => req.bytes().then(move |body| {

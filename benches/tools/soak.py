@@ -1,5 +1,7 @@
 """Runs good and bad clients against the echo example, and checks that it does not grow.
 
+The crowds of `crowds.py` follow.
+
 python3 benches/tools/soak.py [SECONDS]
 """
 
@@ -12,6 +14,7 @@ import sys
 import time
 from collections import deque
 
+from crowds import withstand_all
 from programs import build, command
 from servers import allow_many_connections, running
 
@@ -77,3 +80,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    withstand_all()
