@@ -51,11 +51,11 @@ pub(super) struct Session {
     /// Input has been put back, so the peer's silence is our doing.
     holding_back: Cell<bool>,
     /// The latest ping, while the peer is not reading what it has been sent already.
-    owed_pong: Cell<Option<Vec<u8>>>,
+    owed_pong: Cell<Option<Box<[u8]>>>,
     heartbeat: Cell<Option<Heartbeat>>,
     closing: Cell<bool>,
     /// Set when reading is over: to the peer's code and reason, or to what went wrong.
-    ending: OnceCell<io::Result<(u16, String)>>,
+    ending: OnceCell<Box<io::Result<(u16, String)>>>,
     has_lost_messages: Cell<bool>,
 }
 
@@ -181,7 +181,7 @@ impl Session {
     }
 
     pub fn outcome(&self) -> Closed {
-        let error = match self.ending.get() {
+        let error = match self.ending.get().map(Box::as_ref) {
             Some(Ok((code, reason))) => {
                 return Closed { code: *code, reason: reason.clone(), error: None };
             }
@@ -243,7 +243,7 @@ impl Session {
                 self.deliver();
             }
             Received::Ping(payload) => {
-                self.owed_pong.set(Some(payload));
+                self.owed_pong.set(Some(payload.into()));
                 self.send_owed_pong();
             }
             Received::Pong(payload) => {
@@ -275,6 +275,9 @@ impl Session {
             );
             let reader = self.readers.borrow_mut().pop_front();
             reader.inspect(|reader| reader.resolve(Ok(Some(message))));
+        }
+        if self.queue.borrow().is_empty() {
+            self.queue.take(); // An idle WebSocket holds no buffer.
         }
         if self.queue.borrow().is_empty() && self.ending.get().is_some() {
             for reader in self.readers.take() {
@@ -331,7 +334,7 @@ impl Session {
     }
 
     fn finish(self: &Rc<Self>, ending: io::Result<(u16, String)>) {
-        self.ending.get_or_init(|| ending);
+        self.ending.get_or_init(|| Box::new(ending));
         self.closing.set(true);
         self.decoder.borrow_mut().drop_unfinished();
         self.wait_for_room.take();
