@@ -22,29 +22,40 @@ struct Serving(OnceCell<(net::Server, CloseServer)>);
 
 /// How many more connections a worker can take, as its boss sees it.
 pub(super) struct Room {
-    /// What its server has room for, and how many of those have been dealt and are on their way.
-    counts: Mutex<(usize, usize)>,
+    counts: Mutex<Counts>,
     boss: Remote,
+}
+
+struct Counts {
+    /// How many more connections its server has room for.
+    free: usize,
+    /// How many have been dealt to it, and have yet to reach its server.
+    on_their_way: usize,
+}
+
+impl Counts {
+    fn has_room(&self) -> bool {
+        self.free > self.on_their_way
+    }
 }
 
 impl Room {
     pub fn has_some(&self) -> bool {
-        let (room, on_their_way) = *lock(&self.counts);
-        room > on_their_way
+        lock(&self.counts).has_room()
     }
 
     /// Counts a connection as on its way, until the result is dropped.
     pub fn reserve(self: &Arc<Self>) -> impl Sized + Send + use<> {
-        lock(&self.counts).1 += 1;
+        lock(&self.counts).on_their_way += 1;
         let room = Arc::clone(self);
-        OnDrop(move || room.change(|counts| counts.1 -= 1))
+        OnDrop(move || room.change(|counts| counts.on_their_way -= 1))
     }
 
-    fn change(&self, change: impl FnOnce(&mut (usize, usize))) {
+    fn change(&self, change: impl FnOnce(&mut Counts)) {
         let mut counts = lock(&self.counts);
-        let was_full = counts.0 <= counts.1;
+        let was_full = !counts.has_room();
         change(&mut counts);
-        if was_full && counts.0 > counts.1 {
+        if was_full && counts.has_room() {
             let _ = self.boss.execute(super::boss::accept_again); // If it has gone, nobody is waiting.
         }
     }
@@ -66,8 +77,8 @@ impl Worker {
     ) -> io::Result<Self> {
         let (report, started) = mpsc::channel();
         let thread = LoopThread::spawn_named(format!("worker {number}"))?;
-        let room =
-            Arc::new(Room { counts: Mutex::new((usize::MAX, 0)), boss: crate::remote().unref() });
+        let counts = Mutex::new(Counts { free: usize::MAX, on_their_way: 0 });
+        let room = Arc::new(Room { counts, boss: crate::remote().unref() });
         let mut worker =
             Self { remote: thread.remote().unref(), thread: Some(thread), room: Arc::clone(&room) };
         worker.remote().execute(move || {
@@ -75,7 +86,9 @@ impl Worker {
                 let close: CloseServer = Rc::new(move |limit| server.close_within(limit));
                 loop_local::<Serving>().0.get_or_init(|| (server.net(), close));
                 if listener.is_none() {
-                    server.net().report_room_to(move |free| room.change(|counts| counts.0 = free));
+                    server
+                        .net()
+                        .report_room_to(move |free| room.change(|counts| counts.free = free));
                 }
                 listener.map_or(Ok(()), |listener| server.net().listen_std(listener).map(drop))
             });

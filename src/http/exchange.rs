@@ -71,7 +71,6 @@ impl Exchange {
         self.announce_drain();
         self.read_body(input, slice);
         if self.close_response() && !self.incoming.feed.is_over() {
-            std::hint::cold_path();
             self.read_body(input, slice); // A close listener may have given up on the body.
         }
         self.incoming.feed.is_over() && self.outgoing.is_over()

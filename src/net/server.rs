@@ -13,9 +13,7 @@ use super::acceptor::{Acceptor, Admit, Incoming};
 use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
-use crate::extend::Scope;
-use crate::extend::has_loop;
-use crate::extend::unreferenced_promise;
+use crate::extend::{Scope, has_loop, unreferenced_promise};
 use crate::stream::listener_list::CallbackList;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
@@ -40,7 +38,6 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
             scope,
             listeners: Rc::default(),
             acceptors: Vec::new(),
-            have_handshakes: Vec::new(),
             local_addr: None,
             referenced: true,
             settings,
@@ -80,9 +77,8 @@ type ConnectionListeners = CallbackList<dyn FnMut(Socket)>;
 struct State {
     scope: Scope,
     listeners: Rc<ConnectionListeners>,
-    acceptors: Vec<Watcher>,
-    /// For each acceptor, whether its clients must first go through a handshake.
-    have_handshakes: Vec<bool>,
+    /// Each with whether its clients must first go through a handshake.
+    acceptors: Vec<(Watcher, bool)>,
     local_addr: Option<SocketAddr>,
     referenced: bool,
     settings: Rc<Settings>,
@@ -109,7 +105,7 @@ impl State {
         let was_full = self.room() == 0;
         change(self);
         if was_full && self.room() > 0 {
-            self.acceptors.iter().for_each(Watcher::run_again);
+            self.acceptors.iter().for_each(|(acceptor, _)| acceptor.run_again());
         }
         self.report_room.as_ref().inspect(|report| report(self.room()));
     }
@@ -257,10 +253,7 @@ impl Server {
             if state.closing.as_ref().is_some_and(|closing| closing.done) {
                 return None;
             }
-            for (acceptor, has_handshake) in std::mem::take(&mut state.acceptors)
-                .into_iter()
-                .zip(std::mem::take(&mut state.have_handshakes))
-            {
+            for (acceptor, has_handshake) in std::mem::take(&mut state.acceptors) {
                 let waiting = Acceptor::stop(acceptor);
                 if !has_handshake && state.handshake.is_none() {
                     waiting
@@ -330,7 +323,7 @@ impl Server {
     pub(crate) fn set_referenced(&self, referenced: bool) -> Self {
         self.configure(|state| {
             state.referenced = referenced;
-            for acceptor in &state.acceptors {
+            for (acceptor, _) in &state.acceptors {
                 acceptor.set_referenced(referenced);
             }
         })
@@ -348,8 +341,7 @@ impl Server {
         let has_handshake = handshake.is_some();
         let acceptor = Acceptor::start(incoming, Box::new((*self, handshake)))?;
         Ok(self.configure(|state| {
-            state.acceptors.push(acceptor.set_referenced(state.referenced));
-            state.have_handshakes.push(has_handshake);
+            state.acceptors.push((acceptor.set_referenced(state.referenced), has_handshake));
             state.local_addr = state.local_addr.or(local_addr);
         }))
     }

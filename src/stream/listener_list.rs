@@ -50,6 +50,8 @@ impl<L: ?Sized> ListenerList<L> {
 
     /// Calls those who listen for `kind`, and takes the `spent` kinds away from all. Returns false if
     /// one of them panicked.
+    // Out of line, it leaves its callers' check for any listener small enough to be inlined. A plain
+    // request has four events that nobody hears, and those calls were 1.4% of `http-pipelined`.
     #[inline(never)]
     pub fn emit_with(
         &self,

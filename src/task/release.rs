@@ -19,6 +19,12 @@ pub(super) enum Cancel {
     OnGiveUp,
 }
 
+impl Cancel {
+    fn applies(self, is_observed: bool) -> bool {
+        self == Self::OnDrop || is_observed
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Cleanup {
     cancels: Vec<(Cancel, Box<dyn FnOnce()>)>,
@@ -33,7 +39,7 @@ impl Cleanup {
 
     /// Whether dropping the promise would cancel its work.
     pub fn cancels(&self, is_observed: bool) -> bool {
-        self.cancels.iter().any(|(when, _)| *when == Cancel::OnDrop || is_observed)
+        self.cancels.iter().any(|(when, _)| when.applies(is_observed))
     }
 
     /// Takes over for a promise that ours now waits for, and returns the parts that it had before.
@@ -55,7 +61,7 @@ impl Cleanup {
     /// Cancels the work of a promise that is being dropped.
     pub fn run(mut self, is_observed: bool) {
         for (when, cancel) in take(&mut self.cancels) {
-            if when == Cancel::OnDrop || is_observed {
+            if when.applies(is_observed) {
                 without_recursion(cancel);
             }
         }
