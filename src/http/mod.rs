@@ -39,7 +39,7 @@ mod tower;
 
 pub use crate::net::CloseReport;
 #[cfg(feature = "fetch")]
-pub use client::{Client, ClientOptions, ClientRequest, ClientResponse, fetch, request};
+pub use client::*;
 pub use h1::{Fields, HeadLimits};
 pub use limits::Limits;
 pub use request::Request;

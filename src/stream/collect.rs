@@ -28,6 +28,15 @@ pub(crate) trait Collectable: Readable {
 
     /// Takes over the budget's count of a finished body. Dropping it ends the count.
     fn keep_counting(&self, _: Intake) {}
+
+    /// How its bytes become text. As in browsers, a byte-order mark is dropped and invalid bytes
+    /// become U+FFFD.
+    fn text_decoder(&self) -> Box<dyn FnOnce(Vec<u8>) -> String> {
+        Box::new(|bytes| {
+            let unmarked = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+            String::from_utf8_lossy(unmarked).into()
+        })
+    }
 }
 
 struct Collector<S> {
@@ -81,12 +90,6 @@ pub(crate) fn collect<S: Collectable>(
             collector.source.put_back(collector.stop().into());
         }
     })
-}
-
-/// As in browsers, a byte-order mark is dropped and invalid bytes become U+FFFD.
-pub(crate) fn as_text(bytes: io::Result<Vec<u8>>) -> io::Result<String> {
-    let bytes = bytes?;
-    Ok(String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).into())
 }
 
 impl<S: Collectable> Listener for Collector<S> {

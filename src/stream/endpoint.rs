@@ -207,7 +207,8 @@ macro_rules! source_methods {
         /// invalid bytes become U+FFFD.
         #[track_caller]
         pub fn text(&self) -> $crate::Promise<std::io::Result<String>> {
-            self.bytes().map($crate::stream::collect::as_text).describe_errors()
+            let decode = $crate::stream::collect::Collectable::text_decoder(self);
+            self.bytes().map(|bytes| bytes.map(decode)).describe_errors()
         }
 
         /// The bytes as a `Stream` of chunks and an `AsyncRead`.
