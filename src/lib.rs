@@ -40,7 +40,7 @@
 //! 2. `task/`: promises and futures; `thread/`: other threads.
 //! 3. `stream/`, starting at `driver.rs`; then `net/`, `fs/` and `process/`.
 //! 4. `tls/`, `pipeline/` and `group/`.
-//! 5. `http/`, starting at `connection.rs`; then `websocket/`.
+//! 5. `http/`, starting at `server/http1/connection.rs`; then `websocket/`.
 //!
 //! From 3 on, the code uses only what any crate could: see [`extend`]. `inspect/` stands beside it
 //! all, as the loop's observer. `speed/` holds faster stand-ins for obvious code, and the table in

@@ -10,9 +10,12 @@ use std::rc::Rc;
 use super::Limits;
 use super::date::DateCache;
 use super::h1::{
-    BodyDecoder, Circumstances, HeadReader, Malformed, Misuse, RequestHead, ResponseWriter,
+    BodyDecoder, CONTINUE, Circumstances, HeadReader, Malformed, Misuse, RequestHead,
+    ResponseWriter,
 };
+use super::message::reply::Reply;
 use crate::pipeline::{FrameDecoder, FrameEncoder};
+use crate::stream::collect::too_large;
 
 /// The first and last stages for one connection. They come as a pair, because how a response is
 /// framed depends on its request. Write one response for each request, in order.
@@ -47,22 +50,20 @@ pub struct WholeRequest {
 #[derive(Debug)]
 #[must_use]
 pub struct WholeResponse {
-    writer: Result<ResponseWriter, Misuse>,
+    reply: Result<Reply, Misuse>,
     body: Vec<u8>,
 }
 
 impl WholeResponse {
     /// A response with no fields yet.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        let mut writer = ResponseWriter::default();
-        Self { writer: writer.set_status(status).map(|()| writer), body: body.into() }
+        let mut reply = Reply::default();
+        Self { reply: reply.set_status(status).map(|()| reply), body: body.into() }
     }
 
     /// Adds a field. An invalid one is an error when the response is written.
     pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
-        self.writer = self
-            .writer
-            .and_then(|mut writer| writer.set_field(name, value.as_ref()).map(|()| writer));
+        self.reply = self.reply.and_then(|mut it| it.fields.set(name, value.as_ref()).map(|()| it));
         self
     }
 }
@@ -70,6 +71,7 @@ impl WholeResponse {
 #[derive(Default)]
 struct Shared {
     unanswered: VecDeque<Rc<RequestHead>>,
+    writer: ResponseWriter,
     date: DateCache,
     finished: bool,
 }
@@ -81,13 +83,12 @@ impl Shared {
         response: WholeResponse,
         output: &mut Vec<u8>,
     ) -> Result<(), Misuse> {
-        let (mut writer, length) = (response.writer?, response.body.len());
-        writer.finish_head(
-            Circumstances { request, date_line: &self.date.get(), may_keep_alive: true },
-            Some(length as u64),
-        );
+        let (mut reply, length, writer) = (response.reply?, response.body.len(), &mut self.writer);
+        reply.admit(request, length, true)?;
+        writer
+            .begin(&reply, Circumstances { request, date: &self.date.get(), may_keep_alive: true });
         self.finished = !writer.keep_alive();
-        let frame = writer.frame(length, true)?;
+        let frame = writer.frame(&reply, length, true);
         for part in
             [frame.before, if frame.carries_piece { &response.body } else { &[] }, frame.after]
         {
@@ -117,7 +118,7 @@ impl RequestDecoder {
                 return Ok(None);
             }
             if head.expects_continue() {
-                self.reply_if_its_turn(b"HTTP/1.1 100 Continue\r\n\r\n".to_vec());
+                self.reply_if_its_turn(CONTINUE.to_vec());
             }
             let decoder = BodyDecoder::new(head.framing());
             self.current = Some((head, decoder, Vec::new()));
@@ -129,9 +130,7 @@ impl RequestDecoder {
             if decoder.remaining().unwrap_or(0).saturating_add((body.len() + piece.len()) as u64)
                 > self.limits.max_body as u64
             {
-                let message =
-                    format!("the body is over the limit of {} bytes", self.limits.max_body);
-                return Err((413, io::Error::new(io::ErrorKind::FileTooLarge, message)));
+                return Err((413, too_large(self.limits.max_body)));
             }
             body.extend_from_slice(piece);
             if input.is_empty() {
@@ -161,11 +160,9 @@ impl FrameDecoder for RequestDecoder {
             return Ok(None);
         }
         self.read(input).map_err(|(status, error)| {
-            let (refusal, mut wire) = (
-                WholeResponse::new(status, format!("{error}\n"))
-                    .header("Content-Type", "text/plain"),
-                Vec::new(),
-            );
+            let (mut reply, mut wire) = (Reply::default(), Vec::new());
+            let refusal =
+                WholeResponse { body: reply.refuse(status, &error).into(), reply: Ok(reply) };
             let written =
                 self.shared.borrow_mut().write(&RequestHead::default(), refusal, &mut wire);
             written.expect("a refusal is valid");

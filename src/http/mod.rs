@@ -17,22 +17,16 @@
 //! # std::io::Result::Ok(())
 //! ```
 //!
-//! In the source, [`h1`] is the protocol without I/O. `connection` feeds it from a socket, one
-//! *exchange* at a time. [`Request`] and [`Response`] are the two faces of an exchange.
+//! In the source, `message/` is what all versions share, and [`h1`] is HTTP/1 without I/O. `server/`
+//! and `client/` feed that from sockets.
 
 #[cfg(feature = "fetch")]
 mod client;
 pub mod codec;
-mod connection;
 mod date;
-mod exchange;
 mod frame;
 pub mod h1;
-mod incoming;
-mod limits;
-mod outgoing;
-mod request;
-mod response;
+mod message;
 mod server;
 #[cfg(feature = "tower")]
 mod tower;
@@ -41,9 +35,6 @@ pub use crate::net::CloseReport;
 #[cfg(feature = "fetch")]
 pub use client::*;
 pub use h1::{Fields, HeadLimits};
-pub use limits::Limits;
-pub use request::Request;
-pub use response::Response;
-pub use server::{Server, create_async_server, create_server};
+pub use server::{Finished, Limits, Request, Response, Server, create_async_server, create_server};
 #[cfg(feature = "tower")]
 pub use tower::{RequestBody, create_tower_server};

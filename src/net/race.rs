@@ -65,7 +65,7 @@ impl Race {
         while let Some(peer) = self.untried.pop_front() {
             match begin_attempt(peer, watcher) {
                 Ok(stream) => {
-                    self.attempts.push(Tcp { stream, peer });
+                    self.attempts.push(Tcp::new(stream, peer));
                     break;
                 }
                 Err(error) => self.failures.push((peer, error)),
@@ -88,7 +88,7 @@ impl Race {
             attempt.close(watcher);
             match outcome {
                 Ok(()) => return self.finish(watcher, Ok(Box::new(attempt))),
-                Err(error) => self.failures.push((attempt.peer, error)),
+                Err(error) => self.failures.push((attempt.peer(), error)),
             }
             self.start_next(watcher);
         }

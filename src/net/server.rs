@@ -15,6 +15,7 @@ use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
 use crate::extend::{Scope, has_loop, unreferenced_promise};
 use crate::stream::listener_list::CallbackList;
+use crate::stream::sweep::Sweep;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
 
@@ -32,6 +33,7 @@ pub fn create_server(on_connection: impl FnMut(Socket) + 'static) -> Server {
         let settings = Rc::new(Settings {
             faces_a_client: true,
             report_close: Some(report_close),
+            sweep: Some(Sweep::new(move || Server(watcher).sockets())),
             ..Settings::default()
         });
         Rc::new(RefCell::new(State {
@@ -89,7 +91,7 @@ struct State {
     /// How many [`Place`]s there are.
     held_places: usize,
     /// A protocol's way to make room at the cap.
-    close_one_idle: Option<fn(&[Socket])>,
+    close_one_idle: Option<Rc<dyn Fn()>>,
     /// Tells a group's boss how many more connections would fit.
     report_room: Option<Box<dyn Fn(usize)>>,
     closing: Option<Closing>,
@@ -298,14 +300,21 @@ impl Server {
     }
 
     #[cfg(feature = "http")]
-    pub(crate) fn make_room_with(&self, close_one_idle: fn(&[Socket])) {
-        self.configure(|state| state.close_one_idle = Some(close_one_idle));
+    pub(crate) fn set_protocol(
+        &self,
+        protocol: Rc<dyn crate::stream::protocol::Protocol>,
+        close_one_idle: impl Fn() + 'static,
+    ) {
+        self.configure(|state| {
+            Rc::make_mut(&mut state.settings).protocol = Some(protocol);
+            state.close_one_idle = Some(Rc::new(close_one_idle));
+        });
     }
 
     pub(crate) fn make_room(&self) {
         let close_one_idle =
-            self.with_state(|state| state.close_one_idle.filter(|_| state.room() == 0));
-        close_one_idle.flatten().inspect(|close_one_idle| close_one_idle(&self.sockets()));
+            self.with_state(|state| state.close_one_idle.clone().filter(|_| state.room() == 0));
+        close_one_idle.flatten().inspect(|close_one_idle| close_one_idle());
     }
 
     /// `report` is called now, and whenever the room for more connections may have changed.

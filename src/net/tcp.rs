@@ -1,7 +1,7 @@
 //! TCP as a transport, and all that differs about it between systems.
 
 use std::io::{self, IoSlice, Read};
-use std::net::{Shutdown, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
 use mio::Interest;
@@ -41,8 +41,10 @@ const MAX_KEEP_ALIVE: Duration = Duration::from_secs(32_767);
 
 pub(crate) struct Tcp {
     pub stream: TcpStream,
-    /// Kept, because the system forgets it when the peer resets.
-    pub peer: SocketAddr,
+    /// The peer's address is kept, because the system forgets it when the peer resets. In this form
+    /// it takes about half the room of a `SocketAddr`.
+    peer_ip: Ipv6Addr,
+    peer_port: u16,
 }
 
 pub(super) fn send(socket: SockRef<'_>, parts: &[IoSlice<'_>], flags: i32) -> io::Result<usize> {
@@ -53,6 +55,21 @@ pub(super) fn send(socket: SockRef<'_>, parts: &[IoSlice<'_>], flags: i32) -> io
 }
 
 impl Tcp {
+    pub fn new(stream: TcpStream, peer: SocketAddr) -> Self {
+        let peer_ip = match peer.ip() {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        Self { stream, peer_ip, peer_port: peer.port() }
+    }
+
+    /// An IPv4 peer is given as such, though `[::]` shows it as `::ffff:1.2.3.4`.
+    pub fn peer(&self) -> SocketAddr {
+        // Only a link-local address has a scope, and only the system knows it.
+        let scoped = self.peer_ip.is_unicast_link_local().then(|| self.stream.peer_addr().ok());
+        scoped.flatten().unwrap_or((self.peer_ip.to_canonical(), self.peer_port).into())
+    }
+
     fn send(&self, parts: &[IoSlice<'_>], flags: i32) -> io::Result<usize> {
         // On Windows, mio re-arms an interest only when it sees the `WouldBlock` itself.
         self.stream.try_io(|| send(SockRef::from(&self.stream), parts, flags))
@@ -99,12 +116,12 @@ impl Transport for Tcp {
 
     #[cfg(target_os = "linux")]
     fn undelivered_bytes(&self) -> usize {
-        let ask = |local| super::send_queue::unacknowledged(local, self.peer);
+        let ask = |local| super::send_queue::unacknowledged(local, self.peer());
         self.local_addr().and_then(ask).unwrap_or(0)
     }
 
     fn peer_addr(&self) -> Option<SocketAddr> {
-        Some(self.peer)
+        Some(self.peer())
     }
 
     fn local_addr(&self) -> Option<SocketAddr> {
@@ -118,7 +135,8 @@ impl Socket {
     pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
-        Ok(Self::new(Tcp { peer: stream.peer_addr()?, stream: TcpStream::from_std(stream) }))
+        let peer = stream.peer_addr()?;
+        Ok(Self::new(Tcp::new(TcpStream::from_std(stream), peer)))
     }
 
     /// Whether small writes are sent without waiting for an acknowledgement. They are by default:
@@ -204,11 +222,10 @@ impl Incoming for TcpListener {
     }
 
     fn accept(&self) -> io::Result<Box<dyn Transport>> {
-        let (stream, mut peer) = TcpListener::accept(self)?;
+        let (stream, peer) = TcpListener::accept(self)?;
         if !LINUX {
             let _ = stream.set_nodelay(true); // Fails only after a reset, which reading will report.
         }
-        peer.set_ip(peer.ip().to_canonical()); // `[::]` shows IPv4 peers as `::ffff:1.2.3.4`.
-        Ok(Box::new(Tcp { stream, peer }))
+        Ok(Box::new(Tcp::new(stream, peer)))
     }
 }

@@ -79,7 +79,7 @@ pub(crate) fn collect<S: Collectable>(
         resolver: Cell::new(Some(resolver)),
     });
     if collector.announced.is_some_and(|length| length > max_bytes as u64) {
-        collector.refuse(collector.too_large());
+        collector.refuse(too_large(max_bytes));
     } else {
         source.add_listener(Events::DATA | Events::END | Events::CLOSE, collector.clone());
         source.resume();
@@ -90,6 +90,11 @@ pub(crate) fn collect<S: Collectable>(
             collector.source.put_back(collector.stop().into());
         }
     })
+}
+
+pub(crate) fn too_large(max_bytes: usize) -> io::Error {
+    let message = format!("the body is over the limit of {max_bytes} bytes");
+    io::Error::new(io::ErrorKind::FileTooLarge, message)
 }
 
 impl<S: Collectable> Listener for Collector<S> {
@@ -109,7 +114,7 @@ impl<S: Collectable> Collector<S> {
     fn add(self: &Rc<Self>, data: &[u8]) {
         let needed = self.body.borrow().len() + data.len();
         if needed > self.max_bytes {
-            return self.refuse(self.too_large());
+            return self.refuse(too_large(self.max_bytes));
         }
         let mut body = self.body.borrow_mut();
         if let Some(length) = self.announced.filter(|_| needed > body.capacity()) {
@@ -134,11 +139,6 @@ impl<S: Collectable> Collector<S> {
             Some(Verdict::Refuse(error)) => self.refuse(error),
             Some(Verdict::GoOn) | None => {}
         }
-    }
-
-    fn too_large(&self) -> io::Error {
-        let message = format!("the body is over the limit of {} bytes", self.max_bytes);
-        io::Error::new(io::ErrorKind::FileTooLarge, message)
     }
 
     fn refuse(self: &Rc<Self>, error: io::Error) {

@@ -1,7 +1,8 @@
 //! A socket's three time limits: idleness, a stalled write, and lingering after the end.
 //!
 //! They share one timer, and progress does not touch it: progress only stores the time. When the
-//! timer fires it works out whether any limit has really passed, and if not, it is set again.
+//! timer fires it works out whether any limit has really passed, and if not, it is set again. While
+//! the limits are far off, a server's socket does without even that timer: see `sweep`.
 //!
 //! Bytes that the kernel has taken may still be on their way to a slow peer, and no event says how
 //! that goes. So before a limit is enforced, the kernel is asked, and its draining counts as progress.
@@ -16,7 +17,7 @@ use crate::extend::{KeepAlive, set_time_limit, uptime};
 
 /// The loop's uptime, or a span of time. It is half the size of a `Duration`, and each socket has several.
 pub(super) type Nanos = u64;
-const NEVER: Nanos = Nanos::MAX;
+pub(super) const NEVER: Nanos = Nanos::MAX;
 
 fn nanos(span: Duration) -> Nanos {
     span.as_nanos().try_into().unwrap_or(NEVER)
@@ -26,24 +27,47 @@ pub(super) struct Deadlines {
     idle_limit: Nanos,
     /// When the idle limit passes. `NEVER` once it has been announced, until there is progress.
     idle_at: Nanos,
-    lingering_since: Nanos,
+    /// Out of line, since an idle connection needs none of it.
+    rare: Option<Box<Rare>>,
+}
+
+/// For a socket that is near a limit, or is lingering.
+#[derive(Default)]
+struct Rare {
+    lingering_since: Option<Nanos>,
+    /// With the time that it is set for.
     timer: Option<(Timer, Nanos)>,
     /// What the kernel's queue held when it was last asked, and since when. A write makes it void.
-    kernel_queue: Option<Box<(usize, Nanos)>>,
+    kernel_queue: Option<(usize, Nanos)>,
 }
 
 impl Default for Deadlines {
     fn default() -> Self {
-        let (timer, kernel_queue) = (None, None);
-        Self { idle_limit: NEVER, idle_at: NEVER, lingering_since: NEVER, timer, kernel_queue }
+        Self { idle_limit: NEVER, idle_at: NEVER, rare: None }
     }
 }
 
 impl Deadlines {
     pub fn disarm(&mut self) {
-        if let Some((timer, _)) = self.timer.take() {
+        if let Some((timer, _)) = self.rare.as_mut().and_then(|rare| rare.timer.take()) {
             timer.cancel();
         }
+    }
+
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    fn kernel_queue(&self) -> Option<(usize, Nanos)> {
+        self.rare.as_ref()?.kernel_queue
+    }
+
+    fn lingering_since(&self) -> Option<Nanos> {
+        self.rare.as_ref()?.lingering_since
+    }
+
+    fn timer_set_for(&self) -> Nanos {
+        self.rare.as_ref().and_then(|rare| rare.timer).map_or(NEVER, |(_, set_for)| set_for)
     }
 }
 
@@ -73,23 +97,21 @@ impl State {
         let wrote = std::mem::take(&mut self.output.made_progress);
         let moved_bytes = std::mem::take(&mut self.input.made_progress) || wrote;
         let restarts = std::mem::take(&mut self.input.restarts_idle_time);
-        if wrote {
-            self.deadlines.kernel_queue = None;
-        }
         let lingering = self.is_lingering(wanted);
-        if !lingering {
-            self.deadlines.lingering_since = NEVER;
-            if self.deadlines.idle_limit == NEVER && self.output.queue.is_none() {
-                return;
-            }
+        if let Some(rare) = &mut self.deadlines.rare {
+            rare.kernel_queue.take_if(|_| wrote);
+            rare.lingering_since.take_if(|_| !lingering);
+        }
+        if !lingering && self.deadlines.idle_limit == NEVER && self.output.queue.is_none() {
+            return;
         }
 
         let now = nanos(uptime());
         if restarts || (moved_bytes && !self.input.idle_is_manual) {
             self.deadlines.idle_at = now.saturating_add(self.deadlines.idle_limit);
         }
-        if lingering && self.deadlines.lingering_since == NEVER {
-            self.deadlines.lingering_since = now;
+        if lingering {
+            self.deadlines.rare().lingering_since.get_or_insert(now);
         }
         if let Some(queue) = &mut self.output.queue {
             let stalled = || (now, KeepAlive::new("unsent bytes"));
@@ -100,13 +122,14 @@ impl State {
         }
 
         let next = self.next_deadline().min(self.first_look_at_the_kernel());
-        if next < self.deadlines.timer.map_or(NEVER, |(_, set_for)| set_for) {
+        let is_swept = || self.settings.sweep.as_ref().is_some_and(|it| it.comes_by(next, now));
+        if next < self.deadlines.timer_set_for() && !is_swept() {
             self.deadlines.disarm();
             let watcher = self.watcher;
             let timer = set_time_limit(Duration::from_nanos(next.saturating_sub(now)), move || {
                 watcher.get::<Stream>().inspect(|stream| stream.on_timer());
             });
-            self.deadlines.timer = Some((timer, next));
+            self.deadlines.rare().timer = Some((timer, next));
         }
     }
 
@@ -123,7 +146,8 @@ impl State {
     }
 
     fn linger_deadline(&self) -> Nanos {
-        self.deadlines.lingering_since.saturating_add(nanos(self.settings.limits.linger))
+        let until = |since: Nanos| since.saturating_add(nanos(self.settings.limits.linger));
+        self.deadlines.lingering_since().map_or(NEVER, until)
     }
 
     fn next_deadline(&self) -> Nanos {
@@ -132,7 +156,7 @@ impl State {
 
     /// A stalled socket asks the kernel half-way to its limit, to have something to compare with.
     fn first_look_at_the_kernel(&self) -> Nanos {
-        match (self.stalled_since(), &self.deadlines.kernel_queue) {
+        match (self.stalled_since(), self.deadlines.kernel_queue()) {
             (Some(since), None) if self.next_deadline() != NEVER => {
                 since.midpoint(self.next_deadline())
             }
@@ -143,13 +167,13 @@ impl State {
     /// Asks the kernel what it has yet to deliver, and starts the limits again if that has shrunk.
     fn look_at_the_kernel(&mut self, now: Nanos) {
         let bytes = self.bytes_in_the_kernel();
-        let is_draining = match self.deadlines.kernel_queue.as_deref() {
-            Some(&(before, _)) if bytes >= before => return,
+        let is_draining = match self.deadlines.kernel_queue() {
+            Some((before, _)) if bytes >= before => return,
             Some(_) => true,
             // With nothing to compare, the peer has the benefit of the doubt, unless it is known to stall.
             None => bytes > 0 && self.stalled_since().is_none(),
         };
-        self.deadlines.kernel_queue = Some(Box::new((bytes, now)));
+        self.deadlines.rare().kernel_queue = Some((bytes, now));
         if is_draining {
             if !self.input.idle_is_manual && self.deadlines.idle_at != NEVER {
                 self.deadlines.idle_at = now.saturating_add(self.deadlines.idle_limit);
@@ -166,7 +190,7 @@ impl Stream {
     fn on_timer(&self) {
         let now = nanos(uptime());
         let mut state = self.state.borrow_mut();
-        state.deadlines.timer = None;
+        state.deadlines.rare().timer = None;
         if state.next_deadline().min(state.first_look_at_the_kernel()) <= now {
             // One more look first. If it was this loop that stalled, the peer is not to blame.
             (state.input.readable, state.output.writable) = (true, true);
@@ -196,11 +220,11 @@ impl Stream {
             state.close(took_nothing());
         } else if state.linger_deadline() <= now {
             // Closing now could destroy what the kernel has yet to deliver, so that gets its time.
-            match state.deadlines.kernel_queue.as_deref() {
-                Some(&(1.., since)) if now - since >= state.write_timeout() => {
+            match state.deadlines.kernel_queue() {
+                Some((1.., since)) if now - since >= state.write_timeout() => {
                     state.close(took_nothing())
                 }
-                Some(&(1.., _)) => state.deadlines.lingering_since = now,
+                Some((1.., _)) => state.deadlines.rare().lingering_since = Some(now),
                 _ if state.input.is_claimed => {
                     state.close(timed_out(format!("its input lay unread for {:?}", limits.linger)));
                 }
@@ -208,7 +232,7 @@ impl Stream {
             }
         } else if state.deadlines.idle_at <= now {
             state.deadlines.idle_at = NEVER;
-            if self.listeners.wanted().has(Events::TIMEOUT) {
+            if self.wanted(&state).has(Events::TIMEOUT) {
                 drop(state);
                 self.emit(Event::Timeout);
             } else {

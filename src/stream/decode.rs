@@ -6,13 +6,13 @@ use super::Socket;
 use crate::TimeSlice;
 
 /// Calls `step` until it has used all of `input` or breaks, the socket closes, or the socket's share
-/// of the turn is spent. What is left is put back, to arrive again.
+/// of the turn is spent. What is left is put back, to arrive again. Returns whether there was any.
 #[inline]
 pub(crate) fn decode_all(
     socket: Socket,
     mut input: &[u8],
     mut step: impl FnMut(&mut &[u8]) -> ControlFlow<()>,
-) {
+) -> bool {
     let mut slice = TimeSlice::new();
     while step(&mut input).is_continue() && !input.is_empty() {
         if socket.is_closed() || slice.is_spent() {
@@ -22,4 +22,5 @@ pub(crate) fn decode_all(
     if !input.is_empty() {
         socket.unshift(input);
     }
+    !input.is_empty()
 }

@@ -5,7 +5,7 @@
 //! [`Stream::settle`] runs none: it sends what was written, closes a finished socket, and asks
 //! the loop for another call if work is left, since an edge-triggered poll will not say it twice.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -24,7 +24,8 @@ use crate::{Promise, Readiness, Watch, Watcher};
 pub(super) struct Stream {
     /// Never borrowed while a listener runs.
     pub state: RefCell<State>,
-    pub listeners: Listeners,
+    /// Made for the first of them. A socket that only its server's `Protocol` hears has none.
+    pub listeners: OnceCell<Box<Listeners>>,
 }
 
 pub(super) struct State {
@@ -40,7 +41,7 @@ pub(super) struct State {
 
 pub(super) enum Link {
     /// With the attempt to connect, if it is ours. Dropping that calls it off.
-    Connecting(#[expect(dead_code, reason = "it is only held")] Option<Promise<()>>),
+    Connecting(#[expect(dead_code, reason = "it is only held")] Option<Box<Promise<()>>>),
     Open(Box<dyn Transport>),
     /// With the peer's address, which close listeners like to log.
     Closed(Option<Box<SocketAddr>>),
@@ -59,7 +60,7 @@ impl Stream {
                 output: Output::default(),
                 deadlines: Deadlines::default(),
             };
-            Rc::new(Self { state: RefCell::new(state), listeners: Listeners::default() })
+            Rc::new(Self { state: RefCell::new(state), listeners: OnceCell::new() })
         });
         Socket(watcher)
     }
@@ -84,8 +85,8 @@ impl Stream {
 
     #[inline]
     pub fn settle(&self) {
-        let wanted = self.listeners.wanted();
         let mut state = self.state.borrow_mut();
+        let wanted = self.wanted(&state);
         state.output.settle_requested = false;
         state.flush();
         if state.is_closed() {
@@ -115,11 +116,31 @@ impl Stream {
         }
     }
 
+    /// The kinds of event that someone listens for.
+    #[inline]
+    pub fn wanted(&self, state: &State) -> Events {
+        let own = self.listeners.get().map(|listeners| listeners.wanted());
+        state.input.protocol_wants | own.unwrap_or_default()
+    }
+
     /// Tells the listeners, unless the socket has closed. A panic in one of them closes it.
     pub fn emit(&self, event: Event<'_>) {
-        if !self.state.borrow().is_closed() && !self.listeners.emit(event) {
+        if !self.state.borrow().is_closed() && !self.tell_listeners(event) {
             self.state.borrow_mut().destroy(Some(io::Error::other("a listener panicked")));
         }
+    }
+
+    /// Returns false if one of them panicked.
+    fn tell_listeners(&self, event: Event<'_>) -> bool {
+        let all_finished = self.listeners.get().is_none_or(|listeners| listeners.emit(event));
+        // The protocol comes last, so that a listener which it adds does not hear this event.
+        let (mut state, (kind, spent)) = (self.state.borrow_mut(), event.kind_and_spent());
+        let (socket, wants) = (Socket(state.watcher), state.input.protocol_wants);
+        state.input.protocol_wants = wants.without(spent);
+        let protocol = state.settings.protocol.as_ref().filter(|_| wants.has(kind)).cloned();
+        drop(state);
+        protocol.inspect(|protocol| protocol.on_event(socket, event));
+        all_finished
     }
 
     fn announce_empty_queue(&self) {
@@ -168,13 +189,13 @@ impl Watch for Stream {
         let (error, settings) = (state.error.as_ref().map(copy_error), Rc::clone(&state.settings));
         drop(state);
 
-        if sent_everything && self.listeners.wanted().has(Events::FLUSHED) {
-            self.listeners.emit(Event::Flushed);
+        if sent_everything {
+            self.tell_listeners(Event::Flushed);
         }
         settings.report_close.as_ref().inspect(|report_close| report_close(Socket(watcher)));
         // A client's troubles are not the program's, and a stranger must not fill the log.
         let mut state = self.state.borrow_mut();
-        let is_observed = self.listeners.wanted().has(Events::CLOSE) || state.input.is_claimed;
+        let is_observed = self.wanted(&state).has(Events::CLOSE) || state.input.is_claimed;
         if let Some(error) = error.as_ref().filter(|_| !is_observed && !settings.faces_a_client) {
             let origin = Scope::capture().origin();
             drop(state);
@@ -184,7 +205,7 @@ impl Watch for Stream {
         state.input.close_announced = true;
         Closed::remember(&state);
         drop(state);
-        self.listeners.emit(Event::Close(error.as_ref()));
+        self.tell_listeners(Event::Close(error.as_ref()));
     }
 }
 

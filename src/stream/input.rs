@@ -6,7 +6,9 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::ops::ControlFlow;
 
+use super::decode::decode_all;
 use super::driver::{Link, State, Stream};
 use super::endpoint::Pause;
 use super::lines::first_line_length;
@@ -14,8 +16,8 @@ use super::output::Ending;
 use super::pipe::closed_early;
 use super::read_buffer::ReadBuffer;
 use super::reading::Past;
-use super::{Event, Events};
-use crate::{Readiness, TimeSlice};
+use super::{Event, Events, Socket};
+use crate::Readiness;
 
 /// Stashed bytes are offered this many at a time, which bounds the copying when a protocol takes
 /// one message and puts the rest back.
@@ -40,8 +42,9 @@ pub(super) struct Input {
     pub idle_is_manual: bool,
     /// A reader takes it a chunk at a time, so it is wanted even while nothing listens.
     pub is_claimed: bool,
-    has_delivered: bool,
+    pub has_delivered: bool,
     has_discarded: bool,
+    pub protocol_wants: Events,
     pub pause: Pause,
     /// A failure overrides the pause, so that what had arrived is not lost with the socket.
     pub reads_after_failure: bool,
@@ -154,7 +157,7 @@ impl State {
 impl Stream {
     pub fn read_once(&self) {
         let state = self.state.borrow();
-        if let Some(demand) = state.demand(self.listeners.wanted())
+        if let Some(demand) = state.demand(self.wanted(&state))
             && state.input.has_some()
         {
             drop(state);
@@ -176,9 +179,9 @@ impl Stream {
                 self.reach_end();
             }
             (Ok(count), Demand::Deliver) => {
-                state.input.has_delivered = true;
+                let socket = Socket(state.watcher);
                 drop(state);
-                self.deliver(&buffer[..count]);
+                self.deliver(socket, &buffer[..count]);
             }
             (Ok(count), Demand::Probe) => state.input.stash(0, &buffer[..count]),
             (Ok(_), Demand::Discard) => state.input.has_discarded = true,
@@ -190,27 +193,25 @@ impl Stream {
         }
     }
 
-    fn deliver(&self, mut bytes: &[u8]) {
+    fn deliver(&self, socket: Socket, bytes: &[u8]) {
         let stashed_before = self.state.borrow().input.stashed();
-        let mut slice = TimeSlice::new();
-        loop {
-            let by_line = self.listeners.wanted().has(Events::BY_LINE);
+        decode_all(socket, bytes, |input| {
+            let by_line = self.wanted(&self.state.borrow()).has(Events::BY_LINE);
             let piece;
-            (piece, bytes) =
-                bytes.split_at(if by_line { first_line_length(bytes) } else { bytes.len() });
+            (piece, *input) =
+                input.split_at(if by_line { first_line_length(input) } else { input.len() });
             self.emit(Event::Data(piece));
-            if bytes.is_empty() {
-                return;
-            }
+
             let mut state = self.state.borrow_mut();
+            state.input.has_delivered = true;
             let put_back = state.input.stashed() - stashed_before;
-            if put_back > 0
-                || state.demand(self.listeners.wanted()) != Some(Demand::Deliver)
-                || slice.is_spent()
-            {
-                return state.input.stash(put_back, bytes);
+            if put_back == 0 && state.demand(self.wanted(&state)) == Some(Demand::Deliver) {
+                return ControlFlow::Continue(());
             }
-        }
+            // What a listener has put back comes before the rest of this read.
+            state.input.stash(put_back, std::mem::take(input));
+            ControlFlow::Break(())
+        });
     }
 
     fn reach_end(&self) {

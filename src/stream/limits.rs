@@ -4,6 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Socket;
+use super::protocol::Protocol;
+use super::sweep::Sweep;
 
 /// The limits of one socket. Set them on a server for all its sockets, or on a socket for itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,4 +62,6 @@ pub(crate) struct Settings {
     pub is_permanent: bool,
     /// Tells the socket's owner of a close. It is not a listener, so that the user cannot remove it.
     pub report_close: Option<Rc<dyn Fn(Socket)>>,
+    pub protocol: Option<Rc<dyn Protocol>>,
+    pub sweep: Option<Rc<Sweep>>,
 }

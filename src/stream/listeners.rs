@@ -93,7 +93,7 @@ impl Event<'_> {
 
     /// Its kind, and the kinds that a listener has no more use for once it has happened.
     #[inline]
-    fn kind_and_spent(self) -> (Events, Events) {
+    pub(super) fn kind_and_spent(self) -> (Events, Events) {
         let none = Events::default();
         match self {
             Self::Connect => (Events::CONNECT, Events::CONNECT),

@@ -279,7 +279,7 @@ impl Socket {
             Ok(transport) => socket.attach(transport),
             Err(error) => socket.abort(error),
         });
-        self.with_state(|state| state.link = Link::Connecting(Some(attempt)));
+        self.with_state(|state| state.link = Link::Connecting(Some(Box::new(attempt))));
     }
 
     /// [`set_timeout`](Self::set_timeout) for a protocol that decides for itself what counts as a sign
@@ -302,6 +302,7 @@ impl Socket {
     /// Drops all the listeners, to hand the socket to another protocol. Input waits for new ones.
     pub fn remove_listeners(&self) {
         self.unclaim();
+        self.take_from_protocol();
         self.retain_listeners(|_, _| Events::default());
     }
 
@@ -320,11 +321,12 @@ impl Socket {
 
     /// The first listener of type `L`. This is how a protocol finds its state from a socket.
     pub fn listener<L: Listener>(&self) -> Option<Rc<L>> {
-        self.0.get::<Stream>()?.listeners.find()
+        self.0.get::<Stream>()?.listeners.get()?.find()
     }
 
     /// Passes the socket to another owner. The one that it had lets go, as if it had closed.
     pub(crate) fn replace_settings(&self, mut settings: Rc<Settings>) {
+        self.take_from_protocol();
         self.change(|state| std::mem::swap(&mut state.settings, &mut settings));
         settings.report_close.as_ref().inspect(|report_close| report_close(*self));
     }
@@ -350,7 +352,7 @@ impl Socket {
     }
 
     fn retain_listeners(&self, keep: impl Fn(&Rc<dyn Listener>, Events) -> Events) {
-        self.0.get::<Stream>().inspect(|stream| stream.listeners.retain(keep));
+        self.0.get::<Stream>().map(|stream| stream.listeners.get().map(|list| list.retain(keep)));
         self.change(|_| {});
     }
 
@@ -364,12 +366,12 @@ impl Socket {
     }
 
     #[inline]
-    fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
+    pub(super) fn with_state<R>(&self, action: impl FnOnce(&mut State) -> R) -> Option<R> {
         self.0.get::<Stream>().map(|stream| action(&mut stream.state.borrow_mut()))
     }
 
     /// For a change that may give the socket something to do.
-    fn change(&self, action: impl FnOnce(&mut State)) {
+    pub(super) fn change(&self, action: impl FnOnce(&mut State)) {
         self.with_state(|state| {
             action(state);
             state.request_settle();
@@ -386,13 +388,15 @@ impl Endpoint for Socket {
         let stream =
             self.0.get::<Stream>().filter(|stream| !stream.state.borrow().input.close_announced);
         let Some(stream) = stream else { return false };
-        stream.listeners.add(events, listener);
+        stream.listeners.get_or_init(Box::default).add(events, listener);
         stream.state.borrow_mut().request_settle();
         true
     }
 
     fn off(&self, listener: &Rc<dyn Listener>) {
-        self.0.get::<Stream>().inspect(|stream| stream.listeners.remove(listener));
+        self.0
+            .get::<Stream>()
+            .map(|stream| stream.listeners.get().map(|list| list.remove(listener)));
         self.change(|_| {});
     }
 

@@ -20,7 +20,7 @@ fn a_steady_keep_alive_request_allocates_nothing() {
             received += client.stream.read(&mut buffer).unwrap_or(0);
             received == reply.head.len() + reply.body.len()
         });
-        event_loop.advance(ms(10));
+        event_loop.advance(ms(5));
     };
     exchange();
     let before = allocations();
@@ -39,7 +39,7 @@ fn an_idle_connection_holds_no_buffer() {
     };
     let (_first, growth) = (connect(), growth_from_now());
     let clients: Vec<_> = (0..250).map(|_| connect()).collect();
-    assert!(growth() / clients.len() < 526, "{} bytes each", growth() / clients.len());
+    assert!(growth() / clients.len() < 280, "{} bytes each", growth() / clients.len());
 }
 
 #[test]

@@ -3,10 +3,8 @@
 //! The fields are written into one buffer as they are set. The writer keeps for itself the three
 //! that decide where messages end: `Content-Length`, `Transfer-Encoding` and `Connection`.
 
-use std::fmt;
-
-use super::Framing;
 use super::syntax::{decimal, is_field_value, is_named, is_token, list_has};
+use super::{Frame, Framing, Misuse};
 
 /// Fields that can have only one value, so that setting one again replaces it.
 const SINGLETONS: [&str; 12] = [
@@ -23,54 +21,6 @@ const SINGLETONS: [&str; 12] = [
     "location",
     "user-agent",
 ];
-
-/// A mistake by the program that writes a message. Nothing of the offending call is sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Misuse {
-    /// The field of this name has a name or a value that HTTP does not allow.
-    Field(String),
-    /// The method is not a token, or the target has a space or a control character.
-    #[cfg(feature = "fetch")]
-    RequestLine,
-    /// This is not the status of a final response.
-    Status(u16),
-    /// The body is longer than its `Content-Length`.
-    BodyTooLong,
-    /// The body is shorter than its `Content-Length`.
-    BodyTooShort,
-}
-
-impl fmt::Display for Misuse {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Field(name) => {
-                write!(formatter, "the field {name:?} has an invalid name or value")
-            }
-            #[cfg(feature = "fetch")]
-            Self::RequestLine => formatter.write_str("the method or the target is invalid"),
-            Self::Status(status) => {
-                write!(formatter, "{status} is not a final status (200 to 999)")
-            }
-            Self::BodyTooLong => formatter.write_str("the body is longer than its Content-Length"),
-            Self::BodyTooShort => {
-                formatter.write_str("the body is shorter than its Content-Length")
-            }
-        }
-    }
-}
-
-impl std::error::Error for Misuse {}
-
-/// What to send for one piece of a body. The piece itself is never copied.
-#[derive(Clone, Copy, Debug)]
-pub struct Frame<'a> {
-    /// Goes before the piece: the head, the first time, and a chunk's size.
-    pub before: &'a [u8],
-    /// False if the piece is to be left out, as in an answer to `HEAD`.
-    pub carries_piece: bool,
-    /// Goes after it.
-    pub after: &'a [u8],
-}
 
 #[derive(Debug, Default)]
 pub(super) struct MessageWriter {
@@ -126,13 +76,6 @@ impl MessageWriter {
         self.wants_close &= !is_named(name, b"connection");
         self.has_date &= !is_named(name, b"date");
         self.remove_lines(name);
-    }
-
-    pub fn add_trailer(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
-        check_field(name, value)?;
-        push_field(self.trailers.get_or_insert_default(), name, value);
-        self.wants_chunks = true;
-        Ok(())
     }
 
     /// The framing that suits the fields set so far. `whole_length` is known if the first piece is the last.

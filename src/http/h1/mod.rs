@@ -19,27 +19,29 @@
 //! ```
 
 mod body;
+mod body_writer;
 mod chunked;
-mod fields;
 mod head_reader;
 mod malformed;
+#[cfg(feature = "fetch")]
 mod message_writer;
 mod request_head;
 #[cfg(feature = "fetch")]
 mod request_writer;
 mod response_head;
 mod response_writer;
-mod status;
-mod syntax;
 
 pub use body::{BodyDecoder, Framing};
-pub use fields::Fields;
+pub(crate) use body_writer::Frame;
 pub use head_reader::{HeadLimits, HeadReader};
 pub use malformed::Malformed;
-pub(crate) use message_writer::{Frame, Misuse};
-pub use request_head::RequestHead;
 #[cfg(feature = "fetch")]
 pub(crate) use request_writer::RequestWriter;
 pub use response_head::ResponseHead;
-pub(crate) use response_writer::{Circumstances, ResponseWriter};
-pub use status::reason_phrase;
+pub(crate) use response_writer::{CONTINUE, Circumstances, ResponseWriter};
+
+pub(crate) use super::message::Misuse;
+pub use super::message::fields::Fields;
+pub use super::message::request_head::RequestHead;
+pub use super::message::status::reason_phrase;
+use super::message::{fields, syntax};

@@ -37,7 +37,7 @@ struct Shared {
 
 impl RequestBody {
     pub(super) fn of(req: &Request) -> Self {
-        let remaining = req.0.incoming.remaining();
+        let remaining = req.remaining_bytes();
         let shared = req.has_body().then(Arc::default);
         if let Some(shared) = &shared {
             // It is the connection that keeps the loop alive, and not a body that nobody reads.

@@ -66,7 +66,7 @@ fn a_cut_response_that_has_no_framing_ends_in_a_reset() {
 }
 
 #[test]
-fn a_body_that_does_not_fit_its_length_closes_the_connection() {
+fn a_body_that_does_not_fit_its_length_never_passes_for_a_whole_one() {
     let event_loop = TestLoop::new();
     for (streamed, last) in [(true, "cdefg"), (true, "c"), (false, "abcdefg"), (false, "a")] {
         let mut client = client_of(&event_loop, move |_, res| {
@@ -80,13 +80,13 @@ fn a_body_that_does_not_fit_its_length_closes_the_connection() {
         if streamed {
             assert_eq!((client.head().status, client.rest()), (200, b"ab".to_vec()));
         } else {
-            assert_eq!(client.reply().status, 500);
-            client.expect_close();
+            // Nothing had been sent, so the connection is still good for the second request.
+            assert_eq!((client.reply().status, client.reply().status), (500, 500));
         }
     }
     assert_eq!(
         (logged("longer than its Content-Length"), logged("shorter than its Content-Length")),
-        (2, 2)
+        (3, 3)
     );
 }
 

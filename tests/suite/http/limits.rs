@@ -169,3 +169,22 @@ fn a_client_that_leaves_unread_input_behind_is_noticed_too() {
         assert_eq!(record.all(), ["abort"]);
     }
 }
+
+#[test]
+fn each_of_many_idle_connections_closes_at_its_own_exact_time() {
+    let event_loop = TestLoop::new();
+    let address = super::serve(super::hello).local_addr();
+    let mut clients = [(); 3].map(|()| {
+        let mut client = crate::support::Peer::connect(&event_loop, address);
+        client.get("/");
+        event_loop.pass(secs(7));
+        client
+    });
+    (0..47).for_each(|_| event_loop.pass(secs(1)));
+    for client in &mut clients {
+        event_loop.pass(secs(7) - crate::support::ms(1));
+        client.expect_silence();
+        event_loop.pass(crate::support::ms(1));
+        client.expect_close();
+    }
+}

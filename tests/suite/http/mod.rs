@@ -3,6 +3,7 @@ mod closing;
 mod conformance;
 mod crowds;
 mod failures;
+mod hooks;
 mod limits;
 mod parser;
 mod requests;

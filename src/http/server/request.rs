@@ -5,11 +5,10 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::{fmt, io};
 
-use super::Fields;
 use super::exchange::Exchange;
-use super::h1::Framing;
 use super::incoming::not_wanted;
 use crate::Promise;
+use crate::http::h1::{Fields, Framing};
 use crate::net::Socket;
 use crate::stream::budget::Intake;
 use crate::stream::collect::{Collectable, collect};
@@ -73,7 +72,7 @@ impl Request {
 
     /// `HTTP/1.1` or `HTTP/1.0`.
     pub fn version(&self) -> &'static str {
-        if self.0.head.is_http_1_0() { "HTTP/1.0" } else { "HTTP/1.1" }
+        self.0.head.version_name()
     }
 
     /// The protocols that the client asks to switch to. See [`Response::upgrade`](super::Response::upgrade).
@@ -99,6 +98,12 @@ impl Request {
     /// Whether the head announces a body, of a length above zero or in chunks.
     pub fn has_body(&self) -> bool {
         self.0.head.framing() != Framing::Length(0)
+    }
+
+    /// How many bytes of the body are yet to be taken off the connection, if that is known.
+    #[cfg(feature = "tower")]
+    pub(crate) fn remaining_bytes(&self) -> Option<u64> {
+        self.0.incoming.remaining()
     }
 
     /// Collects the whole body. Past [`Limits::max_body`](super::Limits::max_body) it answers 413

@@ -1,11 +1,13 @@
 //! The response, as a handler sees it.
 
+use std::error::Error;
 use std::rc::Rc;
 use std::{fmt, io};
 
 use super::exchange::Exchange;
-use super::outgoing::Queue;
-use crate::extend::has_loop;
+use super::failure::answer_error;
+use crate::extend::{Scope, has_loop};
+use crate::http::message::Piece;
 use crate::net::Socket;
 use crate::stream::endpoint::{listen, listen_once, sink_methods};
 use crate::stream::{Bytes, Endpoint, Event, Events, Listener, Sink};
@@ -15,7 +17,7 @@ use crate::stream::{Bytes, Endpoint, Event, Events, Listener, Sink};
 /// Dropping the last clone before [`end`](Self::end) answers 500, or aborts the response if it has
 /// started. So does an invalid status or field, or a body that does not fit its `Content-Length`.
 /// Each is logged. Answering a client that has left is harmless.
-pub struct Response(Rc<Exchange>);
+pub struct Response(pub(super) Rc<Exchange>);
 
 impl Response {
     #[inline]
@@ -26,7 +28,7 @@ impl Response {
 
     /// Sets the status, which is 200 until then.
     pub fn status(&self, status: u16) -> &Self {
-        self.0.change_head(|writer| writer.set_status(status));
+        self.0.change_head(|reply| reply.set_status(status));
         self
     }
 
@@ -34,14 +36,27 @@ impl Response {
     #[inline]
     pub fn header(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
         let (name, value) = (name.as_ref(), value.as_ref());
-        self.0.change_head(|writer| writer.set_field(name, value));
+        self.0.change_head(|reply| reply.fields.set(name, value));
         self
+    }
+
+    /// The first value that has been set for the header field `name`, in any letter case.
+    pub fn get_header(&self, name: &str) -> Option<String> {
+        let reply = self.0.outgoing.reply.borrow();
+        let found = reply.fields.to_text().find(|(other, _)| other.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.into_owned())
+    }
+
+    /// The name and value of every header field that has been set.
+    pub fn headers(&self) -> Vec<(String, String)> {
+        let reply = self.0.outgoing.reply.borrow();
+        reply.fields.to_text().map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// Removes every header field called `name`.
     pub fn remove_header(&self, name: &str) -> &Self {
-        self.0.change_head(|writer| {
-            writer.remove_field(name);
+        self.0.change_head(|reply| {
+            reply.fields.remove(name);
             Ok(())
         });
         self
@@ -51,38 +66,47 @@ impl Response {
     /// `Content-Length` is set or the client speaks HTTP/1.0.
     pub fn trailer(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
         let (name, value) = (name.as_ref(), value.as_ref());
-        self.0.change_response(|writer| writer.add_trailer(name, value));
+        self.0.change_reply(|reply| reply.trailers.set(name, value));
         self
     }
 
     /// Sends the head now, without waiting for any of the body.
     pub fn flush_headers(&self) {
-        self.0.send(&[], false);
+        self.write([]);
     }
 
     /// Sends a piece of the body, which is chunked unless `Content-Length` is set. Returns false
     /// when it is time to wait for [`on_drain`](Self::on_drain), and when the response is over.
     pub fn write(&self, data: impl AsRef<[u8]>) -> bool {
-        self.0.send(data.as_ref(), false)
+        self.0.write(Piece::Lent(data.as_ref()), false)
     }
 
     /// Sends the last of the body. If that is all of it, the head gets its `Content-Length`.
     #[inline]
     pub fn end(&self, data: impl AsRef<[u8]>) {
-        self.0.send(data.as_ref(), true);
+        self.0.write(Piece::Lent(data.as_ref()), true);
     }
 
     /// [`write`](Self::write) without a copy, for a large `Vec` or `String`, or for shared [`Bytes`].
     pub fn write_shared(&self, data: impl Into<Bytes>) -> bool {
-        self.send_shared(data.into(), false)
+        self.0.write(Piece::Shared(data.into()), false)
     }
 
     /// [`end`](Self::end) without a copy.
     pub fn end_shared(&self, data: impl Into<Bytes>) {
-        self.send_shared(data.into(), true);
+        self.0.write(Piece::Shared(data.into()), true);
     }
 
     sink_methods!();
+
+    /// Treats `error` as if an `async` handler had returned it: see [`Server::on_error`](super::Server::on_error).
+    #[track_caller]
+    pub fn fail(&self, error: impl Into<Box<dyn Error>>) {
+        let (response, error, origin) = (self.clone(), error.into(), Scope::capture().origin());
+        if has_loop() {
+            crate::queue_microtask(move || answer_error(response, &*error, origin));
+        }
+    }
 
     /// Gives up on the response: 500 if it has not started, and otherwise the connection is closed
     /// so that the client can tell that the body is incomplete.
@@ -145,7 +169,7 @@ impl Response {
 
     /// The status that is set, or was sent.
     pub fn status_code(&self) -> u16 {
-        self.0.outgoing.writer.borrow().status()
+        self.0.outgoing.sent_status.get().unwrap_or(self.0.outgoing.reply.borrow().status())
     }
 
     /// Whether the head has been sent, and so can no longer change.
@@ -156,10 +180,6 @@ impl Response {
     /// Whether the response has ended or been aborted, so that writing does nothing.
     pub fn is_finished(&self) -> bool {
         !self.0.outgoing.is_open()
-    }
-
-    fn send_shared(&self, data: Bytes, last: bool) -> bool {
-        self.0.send_with(data.len(), last, |socket, frame| frame.write_shared_to(socket, data))
     }
 }
 
@@ -214,9 +234,7 @@ impl Sink for Response {
 
     fn has_room(&self) -> bool {
         let outgoing = &self.0.outgoing;
-        outgoing.queue.get() == Queue::HasRoom
-            && !outgoing.aborted.get()
-            && !self.0.socket.is_closed()
+        !outgoing.owes_drain.get() && !outgoing.aborted.get() && !self.0.socket.is_closed()
     }
 
     fn end(&self) {

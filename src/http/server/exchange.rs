@@ -5,29 +5,19 @@
 //! connection. The connection calls [`Exchange::advance`], which is where listeners run.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::Limits;
-use super::date::DateCache;
-use super::h1::RequestHead;
 use super::incoming::Incoming;
 use super::outgoing::Outgoing;
-use crate::net::{self, Socket};
+use super::service::Shared;
+use super::wire::AnyWire;
+use crate::extend::recent_uptime;
+use crate::http::h1::RequestHead;
+use crate::net::{Server, Socket};
 use crate::stream::copy_error;
-use crate::{TimeSlice, Watcher};
-
-/// What exchanges need to know of their server.
-pub(super) struct Shared {
-    pub service: Watcher,
-    pub server: OnceCell<net::Server>,
-    /// The connections that have something to do, though their sockets have no event.
-    pub woken: RefCell<Vec<Socket>>,
-    pub limits: Cell<Limits>,
-    pub closing: Cell<bool>,
-    pub date: DateCache,
-}
 
 pub(super) struct Exchange {
     /// Outside any cell, so that a `Request` can lend out its text. It changes only while the
@@ -35,6 +25,8 @@ pub(super) struct Exchange {
     pub head: RequestHead,
     pub socket: Socket,
     pub shared: Rc<Shared>,
+    pub wire: AnyWire,
+    pub began_at: Duration,
     pub incoming: Incoming,
     pub outgoing: Outgoing,
     /// The connection is advancing this exchange or is about to, so there is no need to wake it.
@@ -44,11 +36,13 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(socket: Socket, shared: Rc<Shared>) -> Self {
+    pub fn new(socket: Socket, shared: Rc<Shared>, wire: AnyWire) -> Self {
         Self {
             head: RequestHead::default(),
             socket,
             shared,
+            wire,
+            began_at: Duration::ZERO,
             incoming: Incoming::default(),
             outgoing: Outgoing::default(),
             attended: Cell::new(true),
@@ -58,36 +52,29 @@ impl Exchange {
 
     /// Makes a new or used exchange ready for the request that `head` now holds.
     #[inline]
-    pub fn begin(&mut self, socket: Socket) {
-        self.socket = socket;
-        self.incoming.restart(&self.head);
+    pub fn begin(&mut self, socket: Socket, body_is_complete: bool) {
+        (self.socket, self.began_at) = (socket, recent_uptime());
+        self.incoming.restart(&self.head, body_is_complete);
         self.outgoing.restart();
         self.attended.set(true);
     }
 
     /// Takes what it wants of `input` and raises the events that are due. True when it is over.
     #[inline]
-    pub fn advance(self: &Rc<Self>, input: &mut &[u8], slice: &mut TimeSlice) -> bool {
+    pub fn advance(self: &Rc<Self>, input: &mut &[u8]) -> bool {
         self.announce_drain();
-        self.read_body(input, slice);
+        self.read_body(input);
         if self.close_response() && !self.incoming.feed.is_over() {
-            self.read_body(input, slice); // A close listener may have given up on the body.
+            self.read_body(input); // A close listener may have given up on the body.
         }
         self.incoming.feed.is_over() && self.outgoing.is_over()
-    }
-
-    /// Whether the connection can carry another request, now that this one is over.
-    #[inline]
-    pub fn leaves_connection_usable(&self) -> bool {
-        self.outgoing.promised_keep_alive() && self.incoming.is_complete()
     }
 
     /// Has the connection advance this exchange, at the end of the phase.
     #[inline]
     pub fn wake(&self) {
         if !self.attended.replace(true) {
-            self.shared.woken.borrow_mut().push(self.socket);
-            self.shared.service.run_at_end_of_phase();
+            self.wire.wake(self);
         }
     }
 
@@ -96,6 +83,15 @@ impl Exchange {
     pub fn fail(&self, status: u16, error: io::Error) {
         self.abandon_body(copy_error(&error));
         self.fail_response(status, error);
+    }
+
+    /// Gives up on both halves, since there is no client to answer any more.
+    #[cold]
+    pub fn lose_client(&self, error: io::Error) {
+        self.abandon_body(copy_error(&error));
+        self.lose_response(error);
+        // The handler goes on, so clients that come and leave must not start any number.
+        self.hold_while_handled(self.shared.server.get().map(Server::hold_a_place));
     }
 
     /// [`fail`](Self::fail) for a fault of the program's own, which the log must hear of.
@@ -127,6 +123,7 @@ impl Exchange {
 
     #[inline]
     pub fn memory(&self) -> usize {
-        size_of::<Self>() + self.head.heap_bytes() + self.outgoing.heap_bytes()
+        let reply = self.outgoing.reply.borrow();
+        size_of::<Self>() + self.head.heap_bytes() + reply.heap_bytes() + self.wire.heap_bytes()
     }
 }

@@ -4,16 +4,17 @@
 //! something else. If the response ends and nobody has asked, it is read and dropped, up to a
 //! limit, because the next request lies behind it.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::io;
 use std::time::Duration;
 
 use super::exchange::Exchange;
-use super::h1::{BodyDecoder, Fields, Framing, Malformed, RequestHead};
 use crate::TimeSlice;
 use crate::extend::uptime;
+use crate::http::h1::{Fields, Framing, Malformed, RequestHead};
 use crate::stream::feed::Feed;
 
+#[derive(Default)]
 pub(super) struct Incoming {
     pub feed: Feed,
     /// The client is holding the body back until it hears `100 Continue`.
@@ -21,8 +22,9 @@ pub(super) struct Incoming {
     pub trailers: OnceCell<Box<Fields>>,
     /// It is gathered for a handler that cannot go on without it.
     pub is_collected: Cell<bool>,
-    decoder: RefCell<BodyDecoder>,
-    complete: Cell<bool>,
+    /// Its last byte is yet to be taken off the connection.
+    is_arriving: Cell<bool>,
+    remaining: Cell<Option<u64>>,
     discarded: Cell<u64>,
     pace: Cell<Pace>,
 }
@@ -35,23 +37,19 @@ struct Pace {
     waiting_since: Option<Duration>,
 }
 
-impl Default for Incoming {
-    fn default() -> Self {
-        let (feed, owes_continue, trailers, is_collected, discarded, pace) = Default::default();
-        let (decoder, complete) = (BodyDecoder::new(Framing::default()).into(), true.into());
-        Self { feed, owes_continue, trailers, is_collected, decoder, complete, discarded, pace }
-    }
-}
-
 impl Incoming {
     #[inline]
-    pub fn restart(&mut self, head: &RequestHead) {
+    pub fn restart(&mut self, head: &RequestHead, is_complete: bool) {
         self.feed.restart();
         self.owes_continue.set(head.expects_continue());
         self.trailers.take();
         self.is_collected.set(false);
-        *self.decoder.get_mut() = BodyDecoder::new(head.framing());
-        self.complete.set(self.decoder.get_mut().is_done());
+        self.is_arriving.set(!is_complete);
+        self.remaining.set(if let Framing::Length(all) = head.framing() {
+            Some(all)
+        } else {
+            None
+        });
         self.discarded.set(0);
         if !self.is_complete() {
             self.pace.take();
@@ -61,12 +59,22 @@ impl Incoming {
     /// Whether its last byte has been taken off the connection.
     #[inline]
     pub fn is_complete(&self) -> bool {
-        self.complete.get()
+        !self.is_arriving.get()
+    }
+
+    pub fn complete(&self, trailers: Option<Fields>) {
+        self.is_arriving.set(false);
+        trailers.map(|trailers| self.trailers.set(Box::new(trailers)));
+    }
+
+    /// Whether it has failed before its last byte came.
+    pub fn is_cut_off(&self) -> bool {
+        !self.is_complete() && !self.feed.is_open()
     }
 
     #[inline]
     pub fn remaining(&self) -> Option<u64> {
-        self.decoder.borrow().remaining()
+        self.remaining.get()
     }
 
     pub fn has_discarded_some(&self) -> bool {
@@ -91,26 +99,9 @@ impl Exchange {
             }
     }
 
-    /// Whether the rest of the body will be read, as keeping the connection requires. `answered`
-    /// says that the response is ending, after which an unwanted body stays unwanted.
-    #[inline]
-    pub fn body_will_be_read(&self, answered: bool) -> bool {
-        let incoming = &self.incoming;
-        let small = |remaining: u64| remaining <= self.shared.limits.get().max_unwanted_body;
-        if incoming.is_complete() {
-            true
-        } else if !incoming.feed.is_open() || incoming.owes_continue.get() {
-            false
-        } else if incoming.feed.is_asked_for() {
-            !(answered && incoming.feed.pause.get().is_on())
-        } else {
-            !answered || incoming.remaining().is_none_or(small)
-        }
-    }
-
     pub fn send_continue_if_owed(&self) {
         if !self.outgoing.has_started() && self.incoming.owes_continue.replace(false) {
-            self.socket.write("HTTP/1.1 100 Continue\r\n\r\n");
+            self.wire.send_continue(self);
         }
     }
 
@@ -132,7 +123,7 @@ impl Exchange {
     }
 
     #[inline]
-    pub fn read_body(&self, input: &mut &[u8], slice: &mut TimeSlice) {
+    pub fn read_body(&self, input: &mut &[u8]) {
         let (incoming, feed) = (&self.incoming, &self.incoming.feed);
         if feed.pause.get().is_by_user() && self.outgoing.is_a_refusal() {
             // The handler has no more use for it, and the client may not read before it has sent all.
@@ -140,6 +131,7 @@ impl Exchange {
                 "the request was refused while its body was paused",
             ));
         }
+        let mut slice = TimeSlice::new();
         while self.wants_body() {
             if feed.has_returned_bytes() && feed.is_asked_for() {
                 self.check(feed.deliver_returned());
@@ -172,20 +164,16 @@ impl Exchange {
     }
 
     fn is_worth_discarding(&self) -> bool {
-        self.outgoing.promised_keep_alive()
+        self.wire.gains_by_discarding()
             && self.incoming.discarded.get() <= self.shared.limits.get().max_unwanted_body
     }
 
     #[inline(never)]
     fn read_piece(&self, input: &mut &[u8]) {
         let (incoming, available) = (&self.incoming, input.len());
-        let mut decoder = incoming.decoder.borrow_mut();
-        let decoded = decoder.decode(input, self.shared.limits.get().head);
-        incoming.complete.set(decoder.is_done());
-        if let Some(trailers) = decoder.take_trailers() {
-            incoming.trailers.get_or_init(|| Box::new(trailers));
-        }
-        drop(decoder);
+        let decoded = self.wire.decode(self, input);
+        let length = decoded.map_or(0, |piece| piece.len() as u64);
+        incoming.remaining.update(|remaining| remaining.map(|remaining| remaining - length));
         let used = (available - input.len()) as u64;
         incoming.pace.update(|pace| Pace { bytes: pace.bytes + used, ..pace });
         match decoded {

@@ -26,12 +26,12 @@ fn all(bytes: &[u8], allowed: impl Fn(u8) -> bool) -> bool {
 }
 
 #[inline]
-pub(super) fn is_token(bytes: &[u8]) -> bool {
+pub(crate) fn is_token(bytes: &[u8]) -> bool {
     !bytes.is_empty() && all(bytes, |byte| TOKEN[byte as usize])
 }
 
 #[inline]
-pub(super) fn is_host(bytes: &[u8]) -> bool {
+pub(crate) fn is_host(bytes: &[u8]) -> bool {
     let allowed = |word: &[u8; 8]| all(word, |byte| HOST[byte as usize]);
     match bytes.last_chunk() {
         // Every request has one, and words of a fixed size spare the loop's cost per byte.
@@ -42,28 +42,28 @@ pub(super) fn is_host(bytes: &[u8]) -> bool {
 
 /// Anything but a control character, of which CR and LF would let a value forge further fields.
 #[inline]
-pub(super) fn is_field_value(bytes: &[u8]) -> bool {
+pub(crate) fn is_field_value(bytes: &[u8]) -> bool {
     all(bytes, |byte| !byte.is_ascii_control() | (byte == b'\t'))
 }
 
 /// The members of a comma-separated list.
-pub(super) fn list(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn list(value: &[u8]) -> impl Iterator<Item = &[u8]> {
     value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii).filter(|member| !member.is_empty())
 }
 
-pub(super) fn list_has(value: &[u8], member: &str) -> bool {
+pub(crate) fn list_has(value: &[u8], member: &str) -> bool {
     list(value).any(|candidate| candidate.eq_ignore_ascii_case(member.as_bytes()))
 }
 
 /// Digits only: `str::parse` alone would also take a plus sign.
-pub(super) fn decimal(value: &[u8]) -> Option<u64> {
+pub(crate) fn decimal(value: &[u8]) -> Option<u64> {
     str::from_utf8(value).ok().filter(|digits| !digits.starts_with('+'))?.parse().ok()
 }
 
 /// Whether `word`, which has no control character, is `lower_case` in any letter case. Setting bit 5
 /// lowers a letter and keeps a hyphen, and with the length known, whole words are compared at once.
 #[inline]
-pub(super) fn is_named<const N: usize>(word: impl AsRef<[u8]>, lower_case: &[u8; N]) -> bool {
+pub(crate) fn is_named<const N: usize>(word: impl AsRef<[u8]>, lower_case: &[u8; N]) -> bool {
     let differences = |word: &[u8; N]| {
         (0..N).fold(0, |bits, index| bits | (word[index] | 0x20) ^ lower_case[index])
     };

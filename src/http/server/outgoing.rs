@@ -1,20 +1,19 @@
 //! The outgoing half of an exchange: the response, and what becomes of one that goes wrong.
 //!
 //! A client must never take a broken response for a whole one. Until the head has gone, a failure
-//! is answered with an error status. After that the only honest signal left is to close the
-//! connection before the body's end.
+//! is answered with an error status. After that it is the wire that has to cut the body short.
 
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 
 use super::Response;
-use super::connection::Connection;
 use super::exchange::Exchange;
-use super::h1::{Circumstances, Frame, Misuse, ResponseWriter, reason_phrase};
+use crate::http::message::reply::Reply;
+use crate::http::message::{Misuse, Piece};
 use crate::net::Socket;
 use crate::stream::listeners::Listeners;
-use crate::stream::{Endpoint, Event, Events, Source, copy_error};
+use crate::stream::{Endpoint, Event, Events, copy_error};
 
 /// How much of a body that is left out, as for `HEAD`, a handler may stream before it is stopped.
 /// Nothing pushes back on bytes that are not sent, so an endless stream would never yield.
@@ -23,18 +22,20 @@ const MAX_OMITTED_BYTES: usize = 1024 * 1024;
 #[derive(Default)]
 pub(super) struct Outgoing {
     pub listeners: Listeners,
-    pub writer: RefCell<ResponseWriter>,
+    pub reply: RefCell<Reply>,
     pub stage: Cell<Stage>,
     /// How many `Response`s there are. When the last is dropped, nobody can answer any more.
     pub handles: Cell<usize>,
-    pub queue: Cell<Queue>,
+    pub wire_is_full: Cell<bool>,
+    /// A write has returned false, and the drain listeners have not been called since.
+    pub owes_drain: Cell<bool>,
     pub aborted: Cell<bool>,
     /// The handler has called `end`, whether or not there was still a client to hear it.
     pub was_ended: Cell<bool>,
-    /// The client finished sending before the head had gone, and so has probably left.
+    /// The connection has gone, or the client finished sending before the head had, and so has probably left.
     pub client_has_left: Cell<bool>,
-    /// The body stops short, so the connection must end.
-    cut_short: Cell<bool>,
+    pub sent_status: Cell<Option<u16>>,
+    pub body_bytes: Cell<u64>,
     omitted: Cell<usize>,
     error: RefCell<Option<io::Error>>,
 }
@@ -50,25 +51,18 @@ pub(super) enum Stage {
     HandedOver,
 }
 
-/// The state of the socket's write queue, as far as this exchange has heard.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Queue {
-    #[default]
-    HasRoom,
-    Full,
-    JustDrained,
-}
-
 impl Outgoing {
     #[inline]
     pub fn restart(&mut self) {
-        self.writer.get_mut().restart();
+        self.reply.get_mut().restart();
         self.stage.set(Stage::Open);
-        self.queue.set(Queue::HasRoom);
+        self.wire_is_full.set(false);
+        self.owes_drain.set(false);
         self.aborted.set(false);
         self.was_ended.set(false);
         self.client_has_left.set(false);
-        self.cut_short.set(false);
+        self.sent_status.set(None);
+        self.body_bytes.set(0);
         self.omitted.set(0);
     }
 
@@ -84,17 +78,7 @@ impl Outgoing {
 
     #[inline]
     pub fn has_started(&self) -> bool {
-        self.writer.borrow().has_started()
-    }
-
-    #[inline]
-    pub fn promised_keep_alive(&self) -> bool {
-        self.writer.borrow().keep_alive() && !self.cut_short.get()
-    }
-
-    #[inline]
-    pub fn heap_bytes(&self) -> usize {
-        self.writer.borrow().heap_bytes()
+        self.reply.borrow().has_started
     }
 
     #[inline]
@@ -104,7 +88,7 @@ impl Outgoing {
 
     /// Whether it has ended with an error's status.
     pub fn is_a_refusal(&self) -> bool {
-        !self.is_open() && self.writer.borrow().status() >= 400
+        !self.is_open() && self.reply.borrow().status() >= 400
     }
 
     pub fn dismantle(&self) {
@@ -117,16 +101,16 @@ impl Outgoing {
 
 impl Exchange {
     #[inline]
-    pub fn change_head(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
-        self.change_response(|writer| {
-            if writer.has_started() { self.ignore_late_change() } else { change(writer) }
+    pub fn change_head(&self, change: impl FnOnce(&mut Reply) -> Result<(), Misuse>) {
+        self.change_reply(|reply| {
+            if reply.has_started { self.ignore_late_change() } else { change(reply) }
         });
     }
 
     #[inline]
-    pub fn change_response(&self, change: impl FnOnce(&mut ResponseWriter) -> Result<(), Misuse>) {
+    pub fn change_reply(&self, change: impl FnOnce(&mut Reply) -> Result<(), Misuse>) {
         if self.outgoing.is_open() {
-            let changed = change(&mut self.outgoing.writer.borrow_mut());
+            let changed = change(&mut self.outgoing.reply.borrow_mut());
             changed.unwrap_or_else(|misuse| self.fail_internally(misuse));
         }
     }
@@ -138,87 +122,55 @@ impl Exchange {
         Ok(())
     }
 
+    /// Takes a piece of the body from the handler. Returns whether there is room for more.
     #[inline]
-    pub fn send(&self, piece: &[u8], last: bool) -> bool {
-        self.send_with(piece.len(), last, |socket, frame| frame.write_to(socket, piece))
-    }
-
-    /// Frames a piece of `length` bytes for `write` to send. Returns whether there is room for more.
-    #[inline]
-    pub fn send_with(
-        &self,
-        length: usize,
-        last: bool,
-        write: impl FnOnce(Socket, Frame<'_>) -> bool,
-    ) -> bool {
-        if last {
-            self.outgoing.was_ended.set(true);
-            self.release_charges();
-        }
-        self.send_frame(length, last, write)
-    }
-
-    #[inline]
-    fn send_frame(
-        &self,
-        length: usize,
-        last: bool,
-        write: impl FnOnce(Socket, Frame<'_>) -> bool,
-    ) -> bool {
+    pub fn write(&self, piece: Piece<'_>, last: bool) -> bool {
         let outgoing = &self.outgoing;
-        if !outgoing.is_open() {
+        if last {
+            outgoing.was_ended.set(true);
+            self.release_charges();
+        } else if outgoing.is_open() && outgoing.reply.borrow().status() < 300 {
+            // A streamed response may depend on the body, and after its head it is too late to ask.
+            self.send_continue_if_owed();
+        }
+        if !self.admit(piece.len(), last) {
             return false;
         }
-        if !last {
-            self.send_continue_before_stream();
-        }
-        let mut writer = outgoing.writer.borrow_mut();
-        if !writer.has_started() {
-            self.finish_head(&mut writer, last.then_some(length as u64));
-        }
-        let sent = writer
-            .frame(length, last)
-            .map(|frame| (write(self.socket, frame), frame.carries_piece));
-        drop(writer);
-        let (has_room, carried) = match sent {
-            Ok(sent) => sent,
-            Err(misuse) => {
-                outgoing.cut_short.set(true);
-                self.fail_internally(misuse);
-                return false;
-            }
-        };
-        if !has_room {
-            outgoing.queue.set(Queue::Full);
-        }
+        let has_room = self.send(piece, last);
+        outgoing.owes_drain.update(|owes_drain| owes_drain | !has_room);
+        has_room
+    }
+
+    /// Returns whether a piece of `length` bytes can be sent. If it is a mistake, the response fails.
+    #[inline]
+    fn admit(&self, length: usize, last: bool) -> bool {
+        self.change_reply(|reply| reply.admit(&self.head, length, last));
+        self.outgoing.is_open()
+    }
+
+    /// Hands a piece that has been admitted to the wire.
+    #[inline]
+    fn send(&self, piece: Piece<'_>, last: bool) -> bool {
+        let (outgoing, length) = (&self.outgoing, piece.len());
+        let mut reply = outgoing.reply.borrow_mut();
+        let has_room = self.wire.send(self, &reply, piece, last);
+        reply.has_started = true;
+        outgoing.sent_status.set(Some(reply.status()));
+        let carried = reply.carries_body;
+        drop(reply);
+
+        outgoing.wire_is_full.update(|is_full| is_full | !has_room);
+        outgoing.body_bytes.update(|bytes| bytes + if carried { length as u64 } else { 0 });
         if last {
             outgoing.stage.set(Stage::Ended);
             self.wake();
         } else if !carried
             && outgoing.omitted.replace(outgoing.omitted.get() + length) > MAX_OMITTED_BYTES
         {
-            self.abort_response(io::Error::other("this response has no body"));
+            self.fail_response(500, io::Error::other("this response has no body"));
             return false;
         }
         has_room
-    }
-
-    /// A streamed response may depend on the body, and after its head it is too late to ask.
-    fn send_continue_before_stream(&self) {
-        if self.outgoing.writer.borrow().status() < 300 {
-            self.send_continue_if_owed();
-        }
-    }
-
-    #[inline]
-    fn finish_head(&self, writer: &mut ResponseWriter, whole_length: Option<u64>) {
-        let answered = whole_length.is_some();
-        let may_keep_alive = !self.shared.closing.get()
-            && !self.outgoing.cut_short.get()
-            && self.body_will_be_read(answered);
-        let date = self.shared.date.get();
-        let circumstances = Circumstances { request: &self.head, date_line: &date, may_keep_alive };
-        writer.finish_head(circumstances, whole_length);
     }
 
     pub fn fail_response(&self, status: u16, error: io::Error) {
@@ -226,26 +178,15 @@ impl Exchange {
         if !outgoing.is_open() {
             return;
         }
-        if outgoing.has_started() {
-            outgoing.cut_short.set(true);
-            if outgoing.writer.borrow().lasts_until_close() {
-                self.socket.reset(); // An orderly close would pass for the body's end.
-            } else if outgoing.queue.get() == Queue::Full {
-                self.socket.destroy(); // The rest is not worth waiting for a slow client.
-            }
-        } else {
-            outgoing.writer.borrow_mut().restart();
-            self.change_head(|writer| {
-                writer.set_status(status).and(writer.set_field("Content-Type", b"text/plain"))
-            });
-            // What went wrong inside the server is for its log, not for the client.
-            let explanation =
-                if status == 500 { reason_phrase(status).to_owned() } else { error.to_string() };
+        if !outgoing.has_started() {
             // This is not the handler's `end`, so what is counted against the handler stays.
-            let body = explanation + "\n";
-            self.send_frame(body.len(), true, |socket, frame| {
-                frame.write_to(socket, body.as_bytes())
-            });
+            let body = outgoing.reply.borrow_mut().refuse(status, &error);
+            self.admit(body.len(), true);
+            self.send(Piece::Lent(body.as_bytes()), true);
+        } else if outgoing.reply.borrow().carries_body {
+            self.wire.cut_short(self);
+        } else {
+            self.send(Piece::Lent(&[]), true); // Its head was all of it.
         }
         self.abort_response(error);
     }
@@ -262,8 +203,8 @@ impl Exchange {
 
     /// The connection has gone, so there is no queue to wait for.
     pub fn lose_response(&self, error: io::Error) {
-        self.outgoing.cut_short.set(true);
-        self.outgoing.queue.set(Queue::HasRoom);
+        self.outgoing.client_has_left.set(true);
+        self.outgoing.wire_is_full.set(false);
         self.abort_response(error);
     }
 
@@ -284,15 +225,12 @@ impl Exchange {
         self.release_charges();
         if outgoing.client_has_left.get() && outgoing.is_open() && !outgoing.has_started() {
             // Letting go is the right answer to `on_abort`, so it is no fault.
-            return self.fail(
-                500,
-                io::Error::new(io::ErrorKind::ConnectionAborted, "the client has left"),
-            );
+            self.fail(500, io::Error::new(io::ErrorKind::ConnectionAborted, "the client has left"));
+            return outgoing.sent_status.set(None);
         }
         // A drain listener is lent a `Response`, so one that is about to run can still answer.
         if outgoing.is_open()
-            && !(outgoing.queue.get() != Queue::HasRoom
-                && outgoing.listeners.wanted().has(Events::DRAIN))
+            && !(outgoing.owes_drain.get() && outgoing.listeners.wanted().has(Events::DRAIN))
         {
             self.fail_internally("the response was dropped before its end");
         }
@@ -314,8 +252,8 @@ impl Exchange {
 
     #[inline]
     pub fn announce_drain(self: &Rc<Self>) {
-        if self.outgoing.queue.get() == Queue::JustDrained {
-            self.outgoing.queue.set(Queue::HasRoom);
+        if self.outgoing.owes_drain.get() && !self.outgoing.wire_is_full.get() {
+            self.outgoing.owes_drain.set(false);
             // If the listeners neither end it nor fill the queue again, this is the last handle.
             let _response = Response::new(self);
             if self.outgoing.is_open() && !self.outgoing.listeners.emit(Event::Drain) {
@@ -329,7 +267,7 @@ impl Exchange {
     #[inline]
     pub fn close_response(&self) -> bool {
         let outgoing = &self.outgoing;
-        if outgoing.stage.get() != Stage::Ended || outgoing.queue.get() != Queue::HasRoom {
+        if outgoing.stage.get() != Stage::Ended || outgoing.wire_is_full.get() {
             return false;
         }
         outgoing.stage.set(Stage::Over);
@@ -341,23 +279,27 @@ impl Exchange {
         true
     }
 
+    /// Answers with a 101 that switches to `protocol`, or with none, the 200 that opens a tunnel.
     pub fn hand_over(&self, protocol: Option<&str>) -> io::Result<Socket> {
-        let (outgoing, socket) = (&self.outgoing, self.socket);
-        if !outgoing.is_open() || outgoing.has_started() || socket.has_ended() {
+        let (outgoing, status) = (&self.outgoing, if protocol.is_some() { 101 } else { 200 });
+        if !outgoing.is_open() || outgoing.has_started() {
             return Err(io::Error::other(
                 "too late to take the socket: the response has begun, or the client has left",
             ));
         }
-        let sent =
-            outgoing.writer.borrow_mut().finish_handover(protocol).map(|head| socket.write(head));
-        if let Err(misuse) = sent {
-            self.fail_internally(&misuse);
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, misuse));
+        if let Some(protocol) = protocol {
+            outgoing.reply.borrow_mut().fields.remove("Upgrade");
+            self.change_head(|reply| reply.fields.set("Upgrade", protocol.as_bytes()));
+            if let Some(error) = outgoing.error() {
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, error));
+            }
         }
+        let socket = self.wire.hand_over(self, &outgoing.reply.borrow(), status)?;
+        outgoing.reply.borrow_mut().has_started = true;
+        outgoing.sent_status.set(Some(status));
         outgoing.stage.set(Stage::HandedOver);
         self.abandon_body(io::Error::other("the connection has left HTTP"));
-        socket.set_allow_half_open(false);
-        Connection::detach(socket);
+        self.wake();
         Ok(socket)
     }
 }

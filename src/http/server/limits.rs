@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::HeadLimits;
+use crate::http::HeadLimits;
 
 /// The limits of an HTTP server. `Duration::MAX` turns a time limit off.
 ///

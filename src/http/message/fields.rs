@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::fmt;
 use std::mem::MaybeUninit;
 
-use super::HeadLimits;
+use crate::http::HeadLimits;
 
 /// The header or trailer fields of a received message, in order. Names match in any case.
 #[derive(Clone, Default)]
@@ -16,7 +16,7 @@ pub struct Fields {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Span {
+pub(crate) struct Span {
     start: usize,
     length: usize,
 }
@@ -67,7 +67,7 @@ impl Fields {
 
     /// Replaces the contents with `parsed`, which points into `block`, reusing the memory.
     #[inline]
-    pub(super) fn fill(&mut self, block: &[u8], parsed: &[httparse::Header<'_>]) {
+    pub(crate) fn fill(&mut self, block: &[u8], parsed: &[httparse::Header<'_>]) {
         self.bytes.clear();
         self.bytes.extend_from_slice(block);
         self.spans.clear();
@@ -80,17 +80,17 @@ impl Fields {
     }
 
     #[inline]
-    pub(super) fn bytes(&self, span: Span) -> &[u8] {
+    pub(crate) fn bytes(&self, span: Span) -> &[u8] {
         // An empty part may point anywhere.
         self.bytes.get(span.start..span.start.wrapping_add(span.length)).unwrap_or_default()
     }
 
     /// For the parts that httparse has checked to be text.
-    pub(super) fn text(&self, span: Span) -> &str {
+    pub(crate) fn text(&self, span: Span) -> &str {
         str::from_utf8(self.bytes(span)).unwrap_or_default()
     }
 
-    pub(super) fn heap_bytes(&self) -> usize {
+    pub(crate) fn heap_bytes(&self) -> usize {
         self.bytes.capacity() + self.spans.capacity() * size_of::<(Span, Span)>()
     }
 
@@ -111,7 +111,7 @@ impl fmt::Debug for Fields {
 /// Lends httparse room for `count` fields. Up to the default limit it is on the stack, and it is
 /// left uninitialised, since clearing it would cost more than parsing a small head.
 #[inline]
-pub(super) fn with_field_room<'a, R>(
+pub(crate) fn with_field_room<'a, R>(
     count: usize,
     parse: impl FnOnce(&mut [MaybeUninit<httparse::Header<'a>>]) -> R,
 ) -> R {

@@ -1,0 +1,120 @@
+//! What becomes of a handler's error: the hook that may answer it, and otherwise a logged 500.
+
+use std::error::Error;
+use std::future::poll_fn;
+use std::io;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::ready;
+
+use super::exchange::Exchange;
+use super::service::Service;
+use super::{Request, Response};
+use crate::error::report;
+use crate::stream::Events;
+use crate::stream::endpoint::listen_once;
+use crate::{Origin, spawn, spawn_cancellable};
+
+pub(super) type ErrorHook = dyn FnMut(&(dyn Error + 'static), &Request, &Response);
+
+/// They describe the body that the handler meant to send, and would be lies about the hook's.
+const BODY_FIELDS: [&str; 9] = [
+    "Cache-Control",
+    "Content-Disposition",
+    "Content-Encoding",
+    "Content-Length",
+    "Content-Range",
+    "Content-Type",
+    "ETag",
+    "Expires",
+    "Last-Modified",
+];
+
+/// Runs an `async` handler's future as a task.
+pub(super) fn spawn_handler(
+    exchange: Rc<Exchange>,
+    origin: Origin,
+    work: impl Future<Output = Result<(), Box<dyn Error>>> + 'static,
+) {
+    let to_watch = exchange.shared.cancels_on_abort.get().then(|| Rc::clone(&exchange));
+    let exchange = FailOnPanic(exchange);
+    let task = async move {
+        let (FailOnPanic(exchange), mut work) = (&exchange, pin!(work));
+        poll_fn(|context| {
+            // A `?` drops the handler's `Response` before we see the error. This one lasts until we have.
+            let response = Response::new(exchange);
+            if let Err(error) = ready!(work.as_mut().poll(context)) {
+                answer_error(response, &*error, origin);
+            }
+            ().into()
+        })
+        .await;
+    };
+    let Some(exchange) = to_watch else { return drop(spawn(task)) };
+    let (_, task) = spawn_cancellable(task);
+    listen_once(&Response::new(&exchange), Events::END | Events::CLOSE, move |_| {
+        if exchange.outgoing.client_has_left.get() && !exchange.outgoing.was_ended.get() {
+            task.cancel();
+        }
+    });
+}
+
+/// This runs the hooks, so it must not be called inside a user's call.
+pub(super) fn answer_error(response: Response, error: &(dyn Error + 'static), origin: Origin) {
+    let exchange = &response.0;
+    if !ask_the_hooks(&response, error) {
+        let (method, path) = (exchange.head.method(), exchange.head.path());
+        let client_is_at_fault = exchange.outgoing.aborted.get() || exchange.incoming.is_cut_off();
+        if client_is_at_fault && comes_from_the_client(error) {
+            log::debug!("{method} {path}: {error}");
+        } else {
+            report!("{method} {path}: the handler failed: {error} (registered at {origin})");
+        }
+        exchange.fail_response(500, io::Error::other(error.to_string()));
+    }
+}
+
+/// Returns whether one of them has answered, or has kept the response to answer later.
+fn ask_the_hooks(response: &Response, error: &(dyn Error + 'static)) -> bool {
+    let (exchange, outgoing) = (&response.0, &response.0.outgoing);
+    let service = exchange.shared.service.get::<Service>();
+    let Some(service) = service.filter(|_| outgoing.is_open() && !outgoing.has_started()) else {
+        return false;
+    };
+    response.status(500);
+    BODY_FIELDS.iter().for_each(|name| _ = response.remove_header(name));
+    let (request, handles) = (Request(Rc::clone(exchange)), outgoing.handles.get());
+    let is_answered =
+        || outgoing.has_started() || !outgoing.is_open() || outgoing.handles.get() > handles;
+    let finished = service.error_hooks.call_each("on_error", |hook| {
+        if !is_answered() {
+            hook(error, &request, response);
+        }
+    });
+    finished && is_answered()
+}
+
+/// Whether `error` is what reading or writing gives once a client has left or has been refused.
+/// A library such as multer passes it on as the source of an error of its own.
+fn comes_from_the_client(error: &(dyn Error + 'static)) -> bool {
+    use io::ErrorKind::*;
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|error| {
+        let has_left = matches!(
+            error.kind(),
+            BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof
+        );
+        has_left || matches!(error.kind(), FileTooLarge | InvalidData | OutOfMemory | TimedOut)
+    })
+}
+
+/// A panic unwinds the task, and a clone of its `Response` may live on elsewhere.
+struct FailOnPanic(Rc<Exchange>);
+
+impl Drop for FailOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail_after_panic();
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! `on_finish`, `on_error`, reading fields back, and cancelling a handler.
+
+use std::io;
+
+use tidewheel::http::{self, Finished, Response};
+use tidewheel::{set_timeout, sleep};
+
+use super::{GET, Manual, client_of, post_head};
+use crate::support::{MIB, OnDrop, Peer, Record, TestLoop, logged, pattern, secs};
+
+fn log_finish(res: &Response, record: &Record) {
+    let record = record.clone();
+    res.on_finish(move |Finished { status, body_bytes, duration, error, .. }| {
+        record.push(format!("{status} {body_bytes} {duration:?} {}", error.is_some()));
+    });
+}
+
+#[test]
+fn on_finish_tells_the_status_the_size_and_the_time_even_when_asked_late() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (mut client, _req, res) = Manual::new(&event_loop).ask(GET);
+    log_finish(&res, &record);
+    res.status(201).write("ab");
+    event_loop.pass(secs(2));
+    res.end("c");
+    assert_eq!(client.reply().text(), "abc");
+    log_finish(&res, &record);
+    event_loop.settle();
+    assert_eq!(record.all(), ["201 3 2s false"; 2]);
+}
+
+#[test]
+fn on_finish_does_not_turn_a_forgotten_response_into_a_hang() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let same_record = record.clone();
+    let mut client = client_of(&event_loop, move |_, res| log_finish(&res, &same_record));
+    assert_eq!(client.get("/").status, 500);
+    assert_eq!(record.all(), ["500 22 0ns true"]);
+}
+
+#[test]
+fn on_finish_hears_of_a_client_that_left_of_head_and_of_an_upgrade() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let server = Manual::new(&event_loop);
+    let (client, _req, res) = server.ask(GET);
+    log_finish(&res, &record);
+    client.reset();
+    event_loop.until(|| record.len() == 1);
+
+    let (client, _req, res) = server.ask(GET);
+    log_finish(&res, &record);
+    res.end(pattern(32 * MIB));
+    client.reset();
+    event_loop.until(|| record.len() == 2);
+
+    let (_client, _req, res) = server.ask(GET.replace("GET", "HEAD"));
+    log_finish(&res, &record);
+    res.end("left out");
+    event_loop.until(|| record.len() == 3);
+
+    let (_client, _req, res) =
+        server.ask("GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n");
+    log_finish(&res, &record);
+    res.upgrade("x").unwrap();
+    event_loop.settle();
+    let expected =
+        ["499 0 0ns true", "200 33554432 0ns true", "200 0 0ns false", "101 0 0ns false"];
+    assert_eq!(record.all(), expected);
+}
+
+#[test]
+fn fields_can_be_read_back_before_and_after_they_are_sent() {
+    let event_loop = TestLoop::new();
+    let (mut client, _req, res) = Manual::new(&event_loop).ask(GET);
+    res.header("X-A", "1: one").header("x-a", "2").header("Content-Length", "2");
+    assert_eq!(res.get_header("X-a").unwrap(), "1: one");
+    res.end("ok");
+    client.reply();
+    assert_eq!(
+        (res.get_header("content-length").unwrap(), res.get_header("x")),
+        ("2".into(), None)
+    );
+    assert_eq!(res.headers().len(), 3);
+}
+
+fn failing_server() -> http::Server {
+    let server = http::create_async_server(|req, res| async move {
+        res.header("X-Request-Id", "7").header("Content-Length", "99");
+        if req.path() == "/late" {
+            res.write("begun");
+        }
+        sleep(secs(0)).await;
+        let kind =
+            if req.path() == "/other" { io::ErrorKind::Other } else { io::ErrorKind::NotFound };
+        Err(io::Error::new(kind, "no such note").into())
+    });
+    server.listen("127.0.0.1:0").unwrap()
+}
+
+fn not_found(error: &(dyn std::error::Error + 'static), _: &http::Request, res: &Response) {
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::NotFound) {
+        res.status(404).end(error.to_string());
+    }
+}
+
+#[test]
+fn a_hook_answers_the_errors_that_it_knows_and_the_rest_are_logged_once() {
+    let event_loop = TestLoop::new();
+    let mut client = Peer::connect(&event_loop, failing_server().on_error(not_found).local_addr());
+    let reply = client.get("/");
+    assert_eq!((reply.status, reply.text()), (404, "no such note"));
+    assert_eq!((reply.header("x-request-id"), logged("no such note")), (Some("7"), 0));
+
+    assert_eq!(client.get("/other").status, 500);
+    assert_eq!((logged("the handler failed: no such note"), logged("was dropped")), (1, 0));
+
+    client.send(GET.replace(" / ", " /late "));
+    assert_eq!((client.head().status, client.rest()), (200, b"begun".to_vec()));
+    assert_eq!(logged("the handler failed: no such note"), 2);
+}
+
+#[test]
+fn a_hook_may_answer_later_and_callbacks_reach_it_through_fail() {
+    let event_loop = TestLoop::new();
+    let server = super::serve(|_, res| res.fail("out of ink")).on_error(|error, _, res| {
+        let (res, text) = (res.clone(), error.to_string());
+        set_timeout(secs(1), move || res.end(text));
+    });
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    client.send(GET).expect_silence();
+    event_loop.pass(secs(1));
+    let reply = client.reply();
+    assert_eq!((reply.status, reply.text()), (500, "out of ink"));
+}
+
+#[test]
+fn a_handler_is_cancelled_when_its_client_leaves_only_if_the_server_asks_for_that() {
+    for (cancels, path, outcome) in [
+        (true, "/", &["dropped"][..]),
+        (false, "/", &["finished", "dropped"]),
+        (true, "/answered", &["finished", "dropped"]),
+    ] {
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        let same_record = record.clone();
+        let server = http::create_async_server(move |req, res| {
+            let record = same_record.clone();
+            async move {
+                let _guard = OnDrop(record.note("dropped"));
+                (req.path() == "/answered").then(|| res.end(""));
+                sleep(secs(5)).await;
+                record.push("finished");
+                Ok(())
+            }
+        });
+        server.set_cancel_on_abort(cancels).listen("127.0.0.1:0").unwrap();
+        let mut client = Peer::connect(&event_loop, server.local_addr());
+        client.send(GET.replace(" / ", &format!(" {path} ")));
+        event_loop.settle();
+        drop(client);
+        event_loop.pass(secs(5));
+        assert_eq!(record.all(), outcome);
+        assert_eq!(logged("dropped"), 0);
+    }
+}
+
+#[test]
+fn a_client_that_leaves_or_is_refused_is_not_the_handlers_failure() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let same_record = record.clone();
+    let server = http::create_async_server(move |req, res| {
+        let ended = OnDrop(same_record.note("ended"));
+        async move {
+            let _ended = ended;
+            req.bytes_up_to(10).await?;
+            loop {
+                res.write(pattern(MIB));
+                res.drained().await?;
+            }
+        }
+    });
+    let address = server.listen("127.0.0.1:0").unwrap().local_addr();
+    assert_eq!(Peer::connect(&event_loop, address).send(post_head(11, "")).reply().status, 413);
+    let mut client = Peer::connect(&event_loop, address);
+    client.send(GET).take(MIB);
+    client.reset();
+    event_loop.until(|| record.len() == 2);
+    assert_eq!(logged("the handler failed"), 0);
+}
