@@ -4,6 +4,8 @@
 pub(super) mod field_list;
 pub(super) mod fields;
 mod misuse;
+#[cfg(any(feature = "compression", feature = "files"))]
+pub(super) mod negotiation;
 mod piece;
 pub(super) mod reply;
 pub(super) mod request_head;
