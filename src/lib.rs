@@ -134,4 +134,6 @@ mod manual {
     struct PipelinesAndGroups;
     #[doc = include_str!("../docs/inspecting.md")]
     struct Inspecting;
+    #[doc = include_str!("../docs/files.md")]
+    struct Files;
 }

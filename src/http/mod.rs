@@ -35,6 +35,8 @@ pub use crate::net::CloseReport;
 #[cfg(feature = "fetch")]
 pub use client::*;
 pub use h1::{Fields, HeadLimits};
+#[cfg(feature = "files")]
+pub use server::Folder;
 pub use server::{Finished, Limits, Request, Response, Server, create_async_server, create_server};
 #[cfg(feature = "tower")]
 pub use tower::{RequestBody, create_tower_server};

@@ -31,6 +31,8 @@ pub(crate) mod pool;
 pub(crate) mod protocol;
 pub(crate) mod read_buffer;
 pub(crate) mod reading;
+#[cfg(feature = "files")]
+pub(crate) mod send_file;
 mod socket;
 pub(crate) mod sweep;
 pub(crate) mod text;

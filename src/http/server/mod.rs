@@ -6,6 +6,8 @@
 
 mod exchange;
 mod failure;
+#[cfg(feature = "files")]
+mod files;
 mod finished;
 mod http1;
 mod incoming;
@@ -23,6 +25,8 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+#[cfg(feature = "files")]
+pub use files::Folder;
 pub use finished::Finished;
 pub use limits::Limits;
 pub use request::Request;

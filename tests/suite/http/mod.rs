@@ -3,6 +3,8 @@ mod closing;
 mod conformance;
 mod crowds;
 mod failures;
+#[cfg(feature = "files")]
+mod files;
 mod hooks;
 mod limits;
 mod parser;

@@ -1,0 +1,1 @@
+//! Sending part of a file without copying it through the program.
