@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use super::{on_pool, open_to_append};
 use crate::BlockingPool;
@@ -12,6 +13,7 @@ use crate::stream::blocking::{Blocking, Device};
 use crate::stream::{Endpoint, Limits, Socket};
 
 /// Opens a file for reading. The connect event says that it is open; a failure is a close.
+/// It closes at its end, or at `destroy`.
 /// *(feature `net`)*
 #[track_caller]
 pub fn read_stream(path: impl AsRef<Path>) -> Socket {
@@ -36,18 +38,19 @@ pub fn append_stream(path: impl AsRef<Path>) -> Socket {
 /// *(feature `net`)*
 #[track_caller]
 pub fn stream_from(reader: impl Read + Send + 'static, name: &str) -> Socket {
-    Socket::new(Blocking::new(
-        Device::Reader(Box::new(reader)),
-        name.to_owned(),
-        BlockingPool::shared(),
-    ))
-    .unref()
+    let device = Device::Reader(Box::new(reader));
+    as_file(Socket::new(Blocking::new(device, name.to_owned(), BlockingPool::shared())))
+}
+
+/// A file waits for its reader as long as it takes, which costs the loop nothing.
+fn as_file(socket: Socket) -> Socket {
+    socket.set_limits(Limits { linger: Duration::MAX, ..Limits::patient() });
+    socket.unref()
 }
 
 #[track_caller]
 fn open(path: &Path, open_device: fn(&Path) -> io::Result<Device>) -> Socket {
-    let (socket, name) = (Socket::connecting().unref(), path.display().to_string());
-    socket.set_limits(Limits::patient());
+    let (socket, name) = (as_file(Socket::connecting()), path.display().to_string());
     on_pool("open", path, open_device).then(move |opened| match opened {
         Ok(device) => socket.attach(Box::new(Blocking::new(device, name, BlockingPool::shared()))),
         Err(error) => socket.abort(error),

@@ -8,14 +8,15 @@ use std::io;
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::rc::Rc;
 
-use super::{Signal, pipes, reaper};
+use super::output::{Awaiting, ChildOutput};
+use super::{Signal, input, reaper};
 use crate::error::explain;
 use crate::extend::Scope;
 use crate::extend::unreferenced_promise;
 use crate::extend::{has_loop, loop_local};
 use crate::stream::outcomes::{Outcomes, forgotten};
 use crate::stream::{Socket, copy_error};
-use crate::{Promise, Resolver, Watch, Watcher};
+use crate::{Promise, Readiness, Resolver, Watch, Watcher};
 
 /// The most that [`output`] collects from each of a child's two streams.
 pub const MAX_OUTPUT_BYTES: usize = 256 * 1024 * 1024;
@@ -44,9 +45,9 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
         reaper::watch_for_exit(process, move || child.reap())
             .inspect_err(|_| _ = process.kill())?;
         state.id = id;
-        state.stdin = stdin.map(pipes::to_child).transpose()?;
-        state.stdout = stdout.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
-        state.stderr = stderr.map(|pipe| pipes::from_child(pipe, child.0)).transpose()?;
+        state.stdin = stdin.map(input::to_child).transpose()?;
+        state.stdout = stdout.map(|pipe| ChildOutput::new(pipe, child.0)).transpose()?;
+        state.stderr = stderr.map(|pipe| ChildOutput::new(pipe, child.0)).transpose()?;
         Ok(child)
     };
     let started = Scope::capture().enter(&mut start);
@@ -84,8 +85,21 @@ pub fn output(command: &mut Command) -> Promise<io::Result<Output>> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Child(Watcher);
 
-type History = Outcomes<io::Result<ExitStatus>, 16_384>;
+type History = Outcomes<Closed, 16_384>;
 type Waiting = Vec<Resolver<io::Result<ExitStatus>>>;
+
+/// What is remembered of a child after its close.
+struct Closed {
+    status: io::Result<ExitStatus>,
+    streams: Streams,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Streams {
+    stdin: Option<Socket>,
+    stdout: Option<Socket>,
+    stderr: Option<Socket>,
+}
 
 #[derive(Default)]
 struct State {
@@ -93,12 +107,13 @@ struct State {
     process: Option<std::process::Child>,
     id: u32,
     stdin: Option<Socket>,
-    stdout: Option<Socket>,
-    stderr: Option<Socket>,
+    stdout: Option<ChildOutput>,
+    stderr: Option<ChildOutput>,
     /// An error if something else in the process reaped it first.
     status: Option<io::Result<ExitStatus>>,
     waiting_for_exit: Waiting,
     waiting_for_close: Waiting,
+    is_unreferenced: bool,
     closed: bool,
 }
 
@@ -110,17 +125,17 @@ impl Child {
 
     /// Its input, if that was piped. It is closed when the child exits.
     pub fn stdin(&self) -> Option<Socket> {
-        self.with_state(|state| state.stdin)?
+        self.streams().stdin
     }
 
-    /// Its output, if that was piped. If nothing is reading it just after the exit, it is discarded.
+    /// Its output, if that was piped. It can still be read after the child has exited and closed.
     pub fn stdout(&self) -> Option<Socket> {
-        self.with_state(|state| state.stdout)?
+        self.streams().stdout
     }
 
     /// Like [`stdout`](Self::stdout), for its errors.
     pub fn stderr(&self) -> Option<Socket> {
-        self.with_state(|state| state.stderr)?
+        self.streams().stderr
     }
 
     /// Resolves when it has exited, or at once if it has.
@@ -134,7 +149,8 @@ impl Child {
         self.wait().then(listener);
     }
 
-    /// Calls `listener` when it has exited and its output has ended.
+    /// Calls `listener` when it has exited and its output has ended. Data listeners have had all of
+    /// it by then, and what nobody is reading is kept for later.
     #[track_caller]
     pub fn on_close(&self, listener: impl FnOnce(io::Result<ExitStatus>) + 'static) {
         self.wait_in(|state| (!state.closed).then_some(&mut state.waiting_for_close))
@@ -174,18 +190,33 @@ impl Child {
 
     /// Lets the loop end while the child runs, and while its pipes are open.
     pub fn unref(&self) -> Self {
-        self.with_state(|state| {
-            state.outputs().chain(state.stdin).for_each(|pipe| _ = pipe.unref())
-        });
-        Self(self.0.unref())
+        self.set_referenced(false)
     }
 
     /// Undoes [`unref`](Self::unref).
     pub fn reref(&self) -> Self {
+        self.set_referenced(true)
+    }
+
+    fn set_referenced(&self, referenced: bool) -> Self {
         self.with_state(|state| {
-            state.outputs().chain(state.stdin).for_each(|pipe| _ = pipe.reref())
+            if !self.0.is_closed() {
+                state.is_unreferenced = !referenced;
+                let pipes = state.outputs().map(|output| output.socket).chain(state.stdin);
+                pipes.for_each(|pipe| _ = pipe.0.set_referenced(referenced));
+                self.0.run_again();
+            }
         });
-        Self(self.0.reref())
+        Self(self.0.set_referenced(referenced))
+    }
+
+    fn streams(&self) -> Streams {
+        let open = self.with_state(|state| state.streams());
+        open.or_else(|| self.remembered(|closed| closed.streams)).unwrap_or_default()
+    }
+
+    fn remembered<R>(&self, read: impl FnOnce(&Closed) -> R) -> Option<R> {
+        has_loop().then(loop_local::<History>)?.find(self.0, read)
     }
 
     /// Collects the status of a child that has exited.
@@ -193,6 +224,7 @@ impl Child {
         self.with_state(|state| {
             let Some(mut process) = state.process.take() else { return };
             state.status = Some(process.wait());
+            state.outputs().for_each(ChildOutput::note_exit);
             for resolver in std::mem::take(&mut state.waiting_for_exit) {
                 resolver.resolve(state.copy_status());
             }
@@ -209,7 +241,7 @@ impl Child {
             Some(list) => list.push(resolver),
             None => resolver.resolve(state.copy_status()),
         });
-        let remembered = || has_loop().then(loop_local::<History>)?.find(self.0, copy_status);
+        let remembered = || self.remembered(|closed| copy_status(&closed.status));
         match waiting {
             Some(()) => promise,
             None => Promise::resolved(remembered().unwrap_or_else(|| Err(forgotten("child")))),
@@ -222,8 +254,13 @@ impl Child {
 }
 
 impl State {
-    fn outputs(&self) -> impl Iterator<Item = Socket> + use<> {
-        self.stdout.into_iter().chain(self.stderr)
+    fn outputs(&self) -> impl Iterator<Item = &ChildOutput> {
+        self.stdout.iter().chain(&self.stderr)
+    }
+
+    fn streams(&self) -> Streams {
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|it| Some(it.as_ref()?.socket));
+        Streams { stdin: self.stdin, stdout, stderr }
     }
 
     fn copy_status(&self) -> io::Result<ExitStatus> {
@@ -242,14 +279,25 @@ impl Watch for RefCell<State> {
         format!("process {}", self.borrow().id)
     }
 
-    /// After the exit, and after each output's close.
+    /// After the exit, the events of its output pipes come here.
+    fn on_ready(&self, watcher: Watcher, _: Readiness) {
+        self.borrow().outputs().for_each(|output| output.socket.read_what_is_left());
+        watcher.run_again();
+    }
+
+    /// After the exit, and whenever an output has made progress since.
     fn on_run_again(&self, watcher: Watcher) {
         let state = self.borrow();
         if state.status.is_some() {
             state.stdin.inspect(Socket::destroy);
-            // With no data listener this discards the output. Otherwise it would never close.
-            state.outputs().for_each(|output| output.on_end(|| {}));
-            if state.outputs().all(|output| output.is_closed()) {
+            let awaited: Vec<_> = state.outputs().map(ChildOutput::wind_down).collect();
+            // A writer that waits for a reader holds up the other output too, perhaps for ever.
+            let is_held_up = awaited.contains(&Awaiting::Reader);
+            watcher.set_referenced(!state.is_unreferenced && !is_held_up);
+            for output in state.outputs().filter(|_| is_held_up) {
+                output.socket.unref();
+            }
+            if awaited.iter().all(|it| *it == Awaiting::Nothing) {
                 watcher.close();
             }
         }
@@ -257,7 +305,8 @@ impl Watch for RefCell<State> {
 
     fn on_close(&self, watcher: Watcher) {
         let mut state = self.borrow_mut();
-        loop_local::<History>().remember(watcher, state.copy_status());
+        let closed = Closed { status: state.copy_status(), streams: state.streams() };
+        loop_local::<History>().remember(watcher, closed);
         state.closed = true;
         for resolver in std::mem::take(&mut state.waiting_for_close) {
             resolver.resolve(state.copy_status());

@@ -4,7 +4,9 @@
 #[cfg(unix)]
 mod child;
 #[cfg(unix)]
-mod pipes;
+mod input;
+#[cfg(unix)]
+mod output;
 #[cfg(unix)]
 mod reaper;
 #[cfg(unix)]

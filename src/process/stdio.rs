@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::rc::Rc;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use crate::BlockingPool;
 use crate::extend::loop_local;
@@ -35,6 +36,7 @@ pub fn stdin() -> Socket {
         return socket;
     }
     let socket = Socket::connecting();
+    socket.set_limits(Limits { linger: Duration::MAX, ..Limits::patient() });
     match interruptible_stdin() {
         Ok((reader, interrupter)) => {
             let mut transport =

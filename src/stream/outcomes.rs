@@ -3,9 +3,15 @@
 //! A handle is a `Copy` number, so nothing says when the last one has gone. Keeping every outcome
 //! would therefore grow without end. This keeps the latest so many, and is honest about the rest.
 
+#[cfg(any(all(unix, feature = "process"), feature = "websocket"))]
+mod unread;
+
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
+
+#[cfg(any(all(unix, feature = "process"), feature = "websocket"))]
+pub(crate) use unread::Unread;
 
 use crate::Watcher;
 

@@ -6,10 +6,12 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Pid;
 use tidewheel::process::{self, Signal, on_signal};
-use tidewheel::{Promise, fs};
+use tidewheel::{Promise, fs, inspect, sleep};
 
+use crate::support::allocator::growth_from_now;
 use crate::support::{
-    Example, MIB, Peer, Record, Slot, TestLoop, example_command, in_own_process, pattern,
+    Example, KIB, MIB, Peer, Record, Slot, TestLoop, example_command, in_own_process, logged,
+    pattern, secs,
 };
 
 fn shell(script: &str) -> Command {
@@ -284,14 +286,15 @@ fn a_child_gets_the_line_that_comes_after_stdin_was_destroyed() {
     }
 }
 
-/// Runs the calling test again, under `env` with `option`, which changes what the process inherits.
+/// Runs the calling test again, under `wrapper`, which changes what the process inherits.
 #[cfg(target_os = "linux")]
-fn has_inherited(option: &str) -> bool {
+fn runs_under(wrapper: &[&str]) -> bool {
     if std::env::var_os("TEST_HAS_INHERITED").is_some() {
         return true;
     }
-    let output = Command::new("env")
-        .args([option, "TEST_HAS_INHERITED=1"])
+    let output = Command::new(wrapper[0])
+        .args(&wrapper[1..])
+        .env("TEST_HAS_INHERITED", "1")
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap()])
         .output()
@@ -303,7 +306,7 @@ fn has_inherited(option: &str) -> bool {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_child_is_reaped_though_sigchld_is_blocked() {
-    if has_inherited("--block-signal=CHLD") {
+    if runs_under(&["env", "--block-signal=CHLD"]) {
         let event_loop = TestLoop::new();
         let output = event_loop.wait(process::output(&mut shell("echo hi"))).unwrap();
         assert_eq!(output.stdout, b"hi\n");
@@ -313,7 +316,7 @@ fn a_child_is_reaped_though_sigchld_is_blocked() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_signal_that_was_ignored_is_ignored_again_after_its_listener() {
-    if has_inherited("--ignore-signal=HUP") {
+    if runs_under(&["env", "--ignore-signal=HUP"]) {
         let (event_loop, record) = (TestLoop::new(), Record::default());
         on_signal(Signal::HUP, |_| {}).unwrap().cancel();
         event_loop.settle();
@@ -322,5 +325,130 @@ fn a_signal_that_was_ignored_is_ignored_again_after_its_listener() {
         on_signal(Signal::HUP, move |_| note()).unwrap().reref();
         raise(rustix::process::Signal::HUP);
         event_loop.until(|| record.has("heard"));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn process_one_outlives_sigterm_after_its_listener() {
+    let unshare = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"];
+    let can_unshare = || Command::new(unshare[0]).args(&unshare[1..]).arg("true").output();
+    if std::process::id() != 1 && !can_unshare().is_ok_and(|it| it.status.success()) {
+        return eprintln!("skipped: this system gives no PID namespace");
+    }
+    if runs_under(&unshare) {
+        assert_eq!(std::process::id(), 1);
+        let (event_loop, record) = (TestLoop::new(), Record::default());
+        on_signal(Signal::TERM, |_| {}).unwrap().cancel();
+        event_loop.settle();
+        signal_hook::low_level::raise(Signal::TERM.number()).unwrap();
+        let note = record.note("heard");
+        on_signal(Signal::TERM, move |_| note()).unwrap().reref();
+        raise(rustix::process::Signal::TERM);
+        event_loop.until(|| record.has("heard"));
+    }
+}
+
+fn piped(script: &str) -> process::Child {
+    process::spawn(shell(script).stdout(Stdio::piped()).stderr(Stdio::piped())).unwrap()
+}
+
+#[test]
+fn output_is_there_however_late_it_is_asked_for() {
+    let event_loop = TestLoop::new();
+    let child = piped("echo out; echo err >&2");
+    let early = child.stderr().unwrap();
+    let texts = event_loop.block_on(async {
+        child.wait().await?;
+        sleep(secs(3600)).await;
+        assert_eq!(child.id(), None, "it has closed");
+        std::io::Result::Ok([child.stdout().unwrap().text().await?, early.text().await?])
+    });
+    assert_eq!(texts.unwrap().unwrap(), ["out\n", "err\n"]);
+}
+
+#[test]
+fn late_listeners_and_pipes_get_the_output_too() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (child, file) =
+        (piped("echo a; echo b; echo c >&2"), tempfile::NamedTempFile::new().unwrap());
+    event_loop.finish();
+    assert!(inspect::handles().is_empty());
+    let (lines, closed) = (record.clone(), record.clone());
+    child.stdout().unwrap().on_line(move |line| lines.push(line.text()));
+    child.stdout().unwrap().on_close(move |error| closed.push(error.is_none()));
+    child.stderr().unwrap().pipe(fs::write_stream(&file));
+    event_loop.finish();
+    assert_eq!(record.all(), ["a", "b", "true"]);
+    assert_eq!(std::fs::read(file).unwrap(), b"c\n");
+}
+
+/// The larger size is more than is moved into memory, so the job has to wait for the reader.
+#[test]
+fn a_reader_may_pause_for_hours_after_the_exit() {
+    for size in [50 * KIB, 3 * MIB] {
+        let event_loop = TestLoop::new();
+        let child = piped(&format!("head -c {size} /dev/zero &"));
+        let output = child.stdout().unwrap();
+        output.on_end(|| {});
+        let (mut read, mut total) = (output.next_chunk(), 0);
+        while let Some(chunk) = event_loop.wait(read).unwrap() {
+            total += chunk.len();
+            event_loop.wait(child.wait()).unwrap();
+            event_loop.pass(secs(7200));
+            read = output.next_chunk();
+        }
+        assert_eq!(total, size);
+        event_loop.finish();
+    }
+}
+
+#[test]
+fn a_reader_that_has_gone_does_not_hold_the_loop() {
+    for size in [50 * KIB, 3 * MIB] {
+        let event_loop = TestLoop::new();
+        let output = piped(&format!("head -c {size} /dev/zero &")).stdout().unwrap();
+        let first = event_loop.wait(output.next_chunk()).unwrap().unwrap();
+        drop(output.next_chunk());
+        event_loop.finish();
+        let rest =
+            std::iter::from_fn(|| event_loop.block_on(output.next_chunk()).unwrap().unwrap());
+        assert_eq!(first.len() + rest.map(|chunk| chunk.len()).sum::<usize>(), size);
+    }
+}
+
+#[test]
+fn a_job_whose_output_nobody_reads_runs_to_its_end() {
+    let event_loop = TestLoop::new();
+    let child = piped("(head -c 5000000 /dev/zero && echo done >&2) &");
+    event_loop.finish();
+    assert_eq!(event_loop.wait(child.stderr().unwrap().text()).unwrap(), "done\n");
+    let error = event_loop.wait(child.stdout().unwrap().text()).unwrap_err();
+    assert!(error.to_string().contains("discarded"), "{error}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn unread_output_takes_no_descriptors_and_bounded_memory() {
+    if in_own_process() {
+        let event_loop = TestLoop::new();
+        let descriptors = || std::fs::read_dir("/proc/self/fd").unwrap().count();
+        let run = |size: usize| {
+            let child = piped(&format!("head -c {size} /dev/zero &"));
+            event_loop.run().unwrap();
+            child.stdout().unwrap()
+        };
+        let (oldest, begun) =
+            (run(10), piped("echo; sleep 0.1; head -c 49999 /dev/zero").stdout().unwrap());
+        let first = event_loop.wait(begun.next_chunk()).unwrap().unwrap();
+        event_loop.finish();
+        let (before, growth) = (descriptors(), growth_from_now());
+        let newest = (0..100).map(|_| run(MIB)).fold(oldest, |_, next| next);
+        assert!(growth() < 33 * MIB && descriptors() == before, "{} bytes", growth());
+
+        assert_eq!(event_loop.wait(newest.bytes()).unwrap().len(), MIB);
+        assert_eq!(first.len() + event_loop.wait(begun.bytes()).unwrap().len(), 50_000);
+        let error = event_loop.wait(oldest.bytes()).unwrap_err();
+        assert!(error.to_string().contains("lay unread") && logged("lay unread") == 0, "{error}");
     }
 }

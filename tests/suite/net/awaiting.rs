@@ -218,3 +218,33 @@ fn a_slow_reader_gets_all_that_a_child_wrote_before_its_exit() {
     event_loop.pass(ms(5000));
     assert_eq!(event_loop.wait(output.text()).unwrap(), "two\n");
 }
+
+#[test]
+fn a_file_waits_for_a_reader_that_also_listens_for_its_end() {
+    let (event_loop, file) = (TestLoop::new(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, pattern(MIB)).unwrap();
+    for source in [fs::read_stream(&file), fs::stream_from(io::Cursor::new(pattern(MIB)), "bytes")]
+    {
+        let first = source.next_chunk();
+        source.on_end(|| {});
+        let first = event_loop.wait(first).unwrap().unwrap();
+        event_loop.pass(ms(3_600_000));
+        assert!(
+            [first.to_vec(), event_loop.wait(source.bytes()).unwrap()].concat() == pattern(MIB)
+        );
+    }
+}
+
+#[test]
+fn a_client_requests_drain_listener_does_not_keep_it_alive() {
+    let (event_loop, witness) = (TestLoop::new(), std::rc::Rc::new(()));
+    let server = crate::client::Scripted::new(&event_loop);
+    let (request, held) = (tidewheel::http::request("POST", &server.url), witness.clone());
+    request.on_drain(move |_| drop(held.clone()));
+    request.write("begun");
+    let (mut peer, _) = server.accept();
+    drop(request);
+    peer.rest();
+    event_loop.finish();
+    assert_eq!(std::rc::Rc::strong_count(&witness), 1);
+}
