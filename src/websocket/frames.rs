@@ -31,8 +31,20 @@ fn broken(rule: &str) -> Fault {
 }
 
 pub(super) struct Decoder {
+    rules: Rules,
+    /// `None` between messages, so that an idle connection has no room set aside for one.
+    unfinished: Option<Box<Unfinished>>,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
     role: Role,
-    pub max_message: usize,
+    max_message: usize,
+}
+
+/// What has arrived of a frame or a message that is not whole yet.
+#[derive(Default)]
+struct Unfinished {
     /// The beginning of a header that a read has cut.
     header: Vec<u8>,
     frame: Option<Frame>,
@@ -52,40 +64,51 @@ struct Frame {
 
 impl Decoder {
     pub fn new(role: Role) -> Self {
-        let (header, frame, is_text, message, checked, control) = Default::default();
-        Self {
-            role,
-            max_message: super::MAX_MESSAGE_BYTES,
-            header,
-            frame,
-            is_text,
-            message,
-            checked,
-            control,
-        }
+        Self { rules: Rules { role, max_message: super::MAX_MESSAGE_BYTES }, unfinished: None }
+    }
+
+    pub fn set_max_message(&mut self, bytes: usize) {
+        self.rules.max_message = bytes;
     }
 
     /// How much of an unfinished message it holds.
     pub fn held_bytes(&self) -> usize {
-        self.message.len()
+        self.unfinished.as_ref().map_or(0, |it| it.message.len())
     }
 
     pub fn drop_unfinished(&mut self) {
-        (self.message, self.checked) = (Vec::new(), 0);
+        self.unfinished = None;
     }
 
     /// Whether `first_byte`, if it came next, would belong to a control frame.
     pub fn is_control_next(&self, first_byte: u8) -> bool {
-        match &self.frame {
-            Some(frame) => matches!(frame.header.opcode, OpCode::Control(_)),
-            None => self.header.first().unwrap_or(&first_byte) & 0x08 != 0,
-        }
+        let first_byte = match self.unfinished.as_deref() {
+            Some(Unfinished { frame: Some(frame), .. }) => {
+                return matches!(frame.header.opcode, OpCode::Control(_));
+            }
+            Some(Unfinished { header, .. }) => header.first().copied().unwrap_or(first_byte),
+            None => first_byte,
+        };
+        first_byte & 0x08 != 0
     }
 
     /// Takes bytes off `input`, up to the end of one frame.
     pub fn decode(&mut self, input: &mut &[u8]) -> Result<Option<Received>, Fault> {
+        let mut unfinished = self.unfinished.take().map_or_else(Unfinished::default, |it| *it);
+        let received = unfinished.decode(input, self.rules)?;
+        self.unfinished = (!unfinished.is_empty()).then(|| Box::new(unfinished));
+        Ok(received)
+    }
+}
+
+impl Unfinished {
+    fn is_empty(&self) -> bool {
+        self.header.is_empty() && self.frame.is_none() && self.is_text.is_none()
+    }
+
+    fn decode(&mut self, input: &mut &[u8], rules: Rules) -> Result<Option<Received>, Fault> {
         if self.frame.is_none() {
-            self.frame = self.read_header(input)?;
+            self.frame = self.read_header(input, rules)?;
         }
         let Some(Frame { header, length, seen }) = &mut self.frame else { return Ok(None) };
         let is_control = matches!(header.opcode, OpCode::Control(_));
@@ -129,7 +152,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn read_header(&mut self, input: &mut &[u8]) -> Result<Option<Frame>, Fault> {
+    fn read_header(&mut self, input: &mut &[u8], rules: Rules) -> Result<Option<Frame>, Fault> {
         let (kept, mut bytes) = (self.header.len(), [0; MAX_HEADER_BYTES]);
         let available = (kept + input.len()).min(MAX_HEADER_BYTES);
         bytes[..kept].copy_from_slice(&self.header);
@@ -143,15 +166,15 @@ impl Decoder {
         };
         (self.header, *input) = (Vec::new(), &input[cursor.position() as usize - kept..]);
         let length = usize::try_from(length).unwrap_or(usize::MAX);
-        self.check(&header, length)?;
+        self.check(&header, length, rules)?;
         Ok(Some(Frame { header, length, seen: 0 }))
     }
 
-    fn check(&mut self, header: &FrameHeader, length: usize) -> Result<(), Fault> {
+    fn check(&mut self, header: &FrameHeader, length: usize, rules: Rules) -> Result<(), Fault> {
         if header.rsv1 || header.rsv2 || header.rsv3 {
             return Err(broken("a reserved bit is set"));
         }
-        if header.mask.is_some() != (self.role == Role::Server) {
+        if header.mask.is_some() != (rules.role == Role::Server) {
             return Err(broken("a client must mask its frames, and a server must not"));
         }
         match (header.opcode, self.is_text) {
@@ -168,10 +191,10 @@ impl Decoder {
             (OpCode::Data(_), Some(_)) => return Err(broken("a message began inside another")),
             (OpCode::Data(kind), None) => self.is_text = Some(kind == Data::Text),
         }
-        if self.message.len().saturating_add(length) > self.max_message {
+        if self.message.len().saturating_add(length) > rules.max_message {
             return Err(Fault(
                 1009,
-                format!("a message is over the limit of {} bytes", self.max_message),
+                format!("a message is over the limit of {} bytes", rules.max_message),
             ));
         }
         Ok(())

@@ -125,10 +125,15 @@ impl WebSocket {
         }
     }
 
-    /// Resolves when there is room to send, as [`Socket::drained`] does.
+    /// Resolves when there is room to send, as [`Socket::drained`] does. Once the WebSocket is
+    /// closing it is an error, so a loop that sends and awaits this ends.
     #[must_use = "await it, or call `then`"]
     #[track_caller]
     pub fn drained(&self) -> Promise<io::Result<()>> {
+        if !self.0.is_closed() && self.session().is_some_and(|session| session.is_closing()) {
+            let error = io::Error::new(io::ErrorKind::BrokenPipe, "the WebSocket is closing");
+            return Promise::resolved(Err(error)).describe_errors_with(|_| None);
+        }
         self.0.drained()
     }
 
@@ -168,7 +173,7 @@ impl WebSocket {
     #[track_caller]
     pub fn on_pong(&self, listener: impl FnMut(&[u8]) + 'static) {
         if let Some(session) = self.session() {
-            session.on_pong.push(Rc::new(RefCell::new(listener)));
+            session.extras().on_pong.push(Rc::new(RefCell::new(listener)));
         }
     }
 
@@ -200,7 +205,7 @@ impl WebSocket {
 
     /// Sets the limit on an incoming message. Past it, the WebSocket closes with code 1009.
     pub fn set_max_message(&self, bytes: usize) {
-        self.session().inspect(|session| session.decoder.borrow_mut().max_message = bytes);
+        self.session().inspect(|session| session.decoder.borrow_mut().set_max_message(bytes));
     }
 
     /// Replaces [`HEARTBEAT`]. Zero turns it off.
@@ -210,7 +215,7 @@ impl WebSocket {
 
     /// The subprotocol that the server chose, on a client.
     pub fn protocol(&self) -> Option<String> {
-        self.session()?.protocol.clone()
+        self.session()?.protocol()
     }
 
     /// The connection, for its addresses and limits, `unref` and `destroy`. Reading or writing it

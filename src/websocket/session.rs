@@ -14,20 +14,26 @@ use tungstenite::protocol::Role;
 use tungstenite::protocol::frame::coding::{Control, OpCode};
 
 use super::frames::{Decoder, Fault, MAX_CONTROL_BYTES, Received, encode, is_valid_close_code};
-use super::{CLOSE_TIMEOUT, Closed, HEARTBEAT, Message, OwnedMessage, WebSocket};
+use super::{
+    CLOSE_TIMEOUT, Closed, HEARTBEAT, MAX_MESSAGE_BYTES, Message, OwnedMessage, WebSocket,
+};
 use crate::extend::{has_loop, loop_local, set_time_limit, unreferenced_promise};
 use crate::net::Socket;
 use crate::stream::budget::{Intake, Verdict};
 use crate::stream::decode::decode_all;
 use crate::stream::listener_list::CallbackList;
-use crate::stream::outcomes::Outcomes;
+use crate::stream::outcomes::{Outcomes, Unread};
 use crate::stream::{Endpoint, Event, Events, Listener, Sink, copy_error};
 use crate::{Promise, Resolver, queue_microtask};
 
 /// No further message is read while this much is waiting for a listener.
 const MAX_QUEUED_BYTES: usize = 64 * 1024;
 
-/// How long messages that were never asked for outlive their connection.
+/// A closing WebSocket cannot stop reading, so it keeps this much, if the memory budget allows.
+const MAX_QUEUED_WHILE_CLOSING: usize = MAX_MESSAGE_BYTES;
+
+/// How long unread messages are sure to outlive their connection. Then they leave the memory budget,
+/// and stay until later ones need the room.
 const KEEP_UNREAD: Duration = Duration::from_secs(30);
 
 type PongListener = dyn FnMut(&[u8]);
@@ -38,37 +44,50 @@ pub(super) struct Session {
     socket: Socket,
     role: Role,
     pub decoder: RefCell<Decoder>,
-    pub protocol: Option<String>,
     pub on_message: CallbackList<dyn FnMut(Message<'_>)>,
-    pub on_pong: CallbackList<PongListener>,
-    readers: RefCell<VecDeque<Rc<Reader>>>,
     queue: RefCell<VecDeque<OwnedMessage>>,
     queued_bytes: Cell<usize>,
-    /// There for a client's messages.
-    intake: RefCell<Option<Intake>>,
-    wait_for_room: RefCell<Option<Promise<()>>>,
+    /// There while a client's messages are held.
+    intake: Cell<Option<Box<Intake>>>,
+    /// Whether its messages count against the memory budget.
+    is_counted: Cell<bool>,
     paused: Cell<bool>,
     /// Input has been put back, so the peer's silence is our doing.
     holding_back: Cell<bool>,
     /// The latest ping, while the peer is not reading what it has been sent already.
     owed_pong: Cell<Option<Box<[u8]>>>,
-    heartbeat: Cell<Option<Heartbeat>>,
+    heartbeat: Cell<Option<Box<Heartbeat>>>,
     closing: Cell<bool>,
-    /// Set when reading is over: to the peer's code and reason, or to what went wrong.
-    ending: OnceCell<Box<io::Result<(u16, String)>>>,
+    /// No message is delivered from behind one that was lost.
     has_lost_messages: Cell<bool>,
+    extras: OnceCell<Box<Extras>>,
+}
+
+/// What many WebSockets never need while they are open. It is made at its first use.
+#[derive(Default)]
+pub(super) struct Extras {
+    protocol: Option<String>,
+    pub on_pong: CallbackList<PongListener>,
+    readers: RefCell<VecDeque<Rc<Reader>>>,
+    /// How many messages have been given to readers, which numbers them.
+    given_count: Cell<u64>,
+    /// The numbers of the messages that have been put back, and so are at the front of the queue.
+    put_back: RefCell<VecDeque<u64>>,
+    wait_for_room: RefCell<Option<Promise<()>>>,
+    /// Set when reading is over: to the peer's code and reason, or to what went wrong.
+    ending: OnceCell<io::Result<(u16, String)>>,
+    kept: Cell<Option<Unread>>,
 }
 
 /// One call of `next_message`.
 struct Reader {
     resolver: Cell<Option<Resolver<NextMessage>>>,
     /// A copy of its message, to be put back if the promise is dropped before it has been taken.
-    given: Cell<Option<OwnedMessage>>,
+    given: Cell<Option<(u64, OwnedMessage)>>,
 }
 
 impl Reader {
     fn resolve(&self, next: NextMessage) {
-        self.given.set(next.as_ref().ok().cloned().flatten());
         if let Some(resolver) = self.resolver.take() {
             resolver.resolve(next);
         }
@@ -76,7 +95,6 @@ impl Reader {
 }
 
 /// A ping that has yet to be answered, and where it lies among the bytes that are on their way.
-#[derive(Clone, Copy)]
 struct Heartbeat {
     bytes_ahead: usize,
     bytes_since: usize,
@@ -89,21 +107,21 @@ impl Session {
             socket,
             role,
             decoder: RefCell::new(Decoder::new(role)),
-            protocol,
             on_message: CallbackList::default(),
-            on_pong: CallbackList::default(),
-            readers: RefCell::default(),
             queue: RefCell::default(),
             queued_bytes: Cell::new(0),
-            intake: RefCell::new(socket.faces_a_client().then(Intake::new)),
-            wait_for_room: RefCell::new(None),
+            intake: Cell::new(None),
+            is_counted: Cell::new(socket.faces_a_client()),
             paused: Cell::new(false),
             holding_back: Cell::new(false),
             owed_pong: Cell::new(None),
             heartbeat: Cell::new(None),
             closing: Cell::new(false),
-            ending: OnceCell::new(),
             has_lost_messages: Cell::new(false),
+            extras: match protocol {
+                Some(_) => Box::new(Extras { protocol, ..Extras::default() }).into(),
+                None => OnceCell::new(),
+            },
         };
         socket.set_manual_timeout(HEARTBEAT);
         socket.add_listener(
@@ -120,11 +138,31 @@ impl Session {
             .or_else(|| has_loop().then(loop_local::<History>)?.find(socket.0, Rc::clone))
     }
 
+    pub fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
+
+    pub fn protocol(&self) -> Option<String> {
+        self.extras.get()?.protocol.clone()
+    }
+
+    fn ending(&self) -> Option<&io::Result<(u16, String)>> {
+        self.extras.get()?.ending.get()
+    }
+
+    fn has_readers(&self) -> bool {
+        self.extras.get().is_some_and(|it| !it.readers.borrow().is_empty())
+    }
+
+    fn is_waiting_for_room(&self) -> bool {
+        self.extras.get().is_some_and(|it| it.wait_for_room.borrow().is_some())
+    }
+
     /// Returns whether it was taken and there is room for more.
     pub fn send(&self, opcode: OpCode, payload: &[u8]) -> bool {
         !self.closing.get()
             && encode(self.role, opcode, payload, |parts| {
-                if let Some(mut heartbeat) = self.heartbeat.get() {
+                if let Some(mut heartbeat) = self.heartbeat.take() {
                     heartbeat.bytes_since += parts.iter().map(|part| part.len()).sum::<usize>();
                     self.heartbeat.set(Some(heartbeat));
                 }
@@ -156,23 +194,34 @@ impl Session {
     pub fn next_message(self: &Rc<Self>) -> Promise<NextMessage> {
         let (promise, resolver) = unreferenced_promise();
         let reader = Rc::new(Reader { resolver: Some(resolver).into(), given: None.into() });
-        self.readers.borrow_mut().push_back(Rc::clone(&reader));
+        self.extras().readers.borrow_mut().push_back(Rc::clone(&reader));
         self.set_paused(false);
         let session = Rc::clone(self);
         // The next call gets the same error, so one that is dropped needs no report.
         promise.describe_errors_with(|_| None).cancel_on_drop(move || {
-            session.readers.borrow_mut().retain(|other| !Rc::ptr_eq(other, &reader));
-            if let Some(message) = reader.given.take() {
-                session.queued_bytes.update(|bytes| bytes + weight(&message));
-                session.queue.borrow_mut().push_front(message);
-                session.adjust_flow();
+            session.extras().readers.borrow_mut().retain(|other| !Rc::ptr_eq(other, &reader));
+            if let Some((number, message)) = reader.given.take() {
+                session.put_back(number, message);
             }
         })
     }
 
+    /// Several promises may be dropped in any order, and their messages must still keep theirs.
+    fn put_back(self: &Rc<Self>, number: u64, message: OwnedMessage) {
+        let position = self.extras().put_back.borrow().partition_point(|other| *other < number);
+        self.extras().put_back.borrow_mut().insert(position, number);
+        self.queued_bytes.update(|bytes| bytes + weight(&message));
+        self.queue.borrow_mut().insert(position, message);
+        self.adjust_flow();
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.get()
+    }
+
     /// Called after a change that may let messages through.
     pub fn adjust_flow(self: &Rc<Self>) {
-        let has_news = !self.queue.borrow().is_empty() || self.ending.get().is_some();
+        let has_news = !self.queue.borrow().is_empty() || self.ending().is_some();
         if has_news && has_loop() {
             let session = Rc::clone(self);
             queue_microtask(move || session.deliver());
@@ -181,7 +230,7 @@ impl Session {
     }
 
     pub fn outcome(&self) -> Closed {
-        let error = match self.ending.get().map(Box::as_ref) {
+        let error = match self.ending() {
             Some(Ok((code, reason))) => {
                 return Closed { code: *code, reason: reason.clone(), error: None };
             }
@@ -193,8 +242,7 @@ impl Session {
 
     /// A closing WebSocket must read on, to find the peer's answer.
     fn takes_messages(&self) -> bool {
-        let has_room =
-            self.queued_bytes.get() < MAX_QUEUED_BYTES && self.wait_for_room.borrow().is_none();
+        let has_room = self.queued_bytes.get() < MAX_QUEUED_BYTES && !self.is_waiting_for_room();
         self.closing.get() || (has_room && !self.paused.get())
     }
 
@@ -208,14 +256,18 @@ impl Session {
         self.heartbeat.set(None);
         self.socket.restart_timeout();
         decode_all(self.socket, input, |input| {
-            if self.ending.get().is_some() {
+            if self.ending().is_some() {
                 *input = &[];
                 return ControlFlow::Break(());
             }
             if !self.takes_messages() && !self.decoder.borrow().is_control_next(input[0]) {
-                self.holding_back.set(true);
-                self.socket.pause();
-                return ControlFlow::Break(());
+                if self.socket.is_writable() {
+                    self.holding_back.set(true);
+                    self.socket.pause_until_failure();
+                    return ControlFlow::Break(());
+                }
+                // The connection has failed, so what had arrived is taken now or never.
+                self.closing.set(true);
             }
             let decoded = self.decoder.borrow_mut().decode(input);
             match decoded {
@@ -233,7 +285,9 @@ impl Session {
         match received {
             // Nobody may come for these, and reading cannot stop, so they are not kept without end.
             Received::Message(_)
-                if self.closing.get() && self.queued_bytes.get() >= MAX_QUEUED_BYTES =>
+                if self.has_lost_messages.get()
+                    || (self.closing.get()
+                        && self.queued_bytes.get() >= MAX_QUEUED_WHILE_CLOSING) =>
             {
                 self.has_lost_messages.set(true);
             }
@@ -247,7 +301,9 @@ impl Session {
                 self.send_owed_pong();
             }
             Received::Pong(payload) => {
-                self.check(self.on_pong.call_each("on_pong", |listener| listener(&payload)))
+                if let Some(Extras { on_pong, .. }) = self.extras.get().map(Box::as_ref) {
+                    self.check(on_pong.call_each("on_pong", |listener| listener(&payload)));
+                }
             }
             Received::Close(code, reason) => {
                 self.close(code, &reason);
@@ -266,21 +322,27 @@ impl Session {
     }
 
     fn deliver(self: &Rc<Self>) {
-        let is_wanted = || !(self.readers.borrow().is_empty() && self.on_message.is_empty());
+        let is_wanted = || self.has_readers() || !self.on_message.is_empty();
         while (self.closing.get() || !self.paused.get()) && is_wanted() {
             let Some(message) = self.queue.borrow_mut().pop_front() else { break };
+            let number = self.extras.get().and_then(|it| it.put_back.borrow_mut().pop_front());
             self.queued_bytes.update(|bytes| bytes - weight(&message));
             self.check(
                 self.on_message.call_each("on_message", |listener| listener((&message).into())),
             );
-            let reader = self.readers.borrow_mut().pop_front();
-            reader.inspect(|reader| reader.resolve(Ok(Some(message))));
+            let reader = self.extras.get().and_then(|it| it.readers.borrow_mut().pop_front());
+            if let Some(reader) = reader {
+                let count = &self.extras().given_count;
+                let number = number.unwrap_or_else(|| count.replace(count.get() + 1));
+                reader.given.set(Some((number, message.clone())));
+                reader.resolve(Ok(Some(message)));
+            }
         }
         if self.queue.borrow().is_empty() {
             self.queue.take(); // An idle WebSocket holds no buffer.
         }
-        if self.queue.borrow().is_empty() && self.ending.get().is_some() {
-            for reader in self.readers.take() {
+        if self.queue.borrow().is_empty() && self.ending().is_some() {
+            for reader in self.extras().readers.take() {
                 let lost = self
                     .has_lost_messages
                     .get()
@@ -289,9 +351,10 @@ impl Session {
             }
             if self.socket.is_closed() {
                 self.on_message.clear();
+                self.extras().kept.take();
             }
         }
-        if self.wait_for_room.borrow().is_none() && self.holding_back.get() {
+        if self.holding_back.get() || self.ending().is_some() {
             self.count_memory();
         }
         self.resume_if_ready();
@@ -299,25 +362,35 @@ impl Session {
 
     fn count_memory(self: &Rc<Self>) {
         let bytes = self.decoder.borrow().held_bytes() + self.queued_bytes.get();
-        if self.wait_for_room.borrow().is_some() {
+        if self.is_waiting_for_room() {
             return;
         }
-        let verdict = self.intake.borrow_mut().as_mut().map(|intake| intake.set(bytes));
-        match verdict.filter(|_| self.decoder.borrow().held_bytes() > 0) {
-            Some(Verdict::Wait(room)) if !self.closing.get() => {
+        let intake = self.intake.take();
+        if bytes == 0 || !self.is_counted.get() {
+            return;
+        }
+        let mut intake = intake.unwrap_or_else(|| Box::new(Intake::new()));
+        let verdict = intake.set(bytes);
+        self.intake.set(Some(intake));
+        // Whole messages stop by themselves when the queue is full, except while it is closing.
+        let is_growing = self.decoder.borrow().held_bytes() > 0
+            || (self.closing.get() && self.ending().is_none());
+        match verdict {
+            _ if !is_growing => {}
+            Verdict::Wait(room) if !self.closing.get() => {
                 let session = Rc::downgrade(self);
-                self.wait_for_room.replace(Some(room.map(move |room| {
+                self.extras().wait_for_room.replace(Some(room.map(move |room| {
                     let Some(session) = session.upgrade() else { return };
-                    session.wait_for_room.take();
+                    session.extras().wait_for_room.take();
                     room.map_or_else(
                         |error| session.refuse(1013, error),
                         |()| session.adjust_flow(),
                     );
                 })));
             }
-            Some(Verdict::Wait(_)) => self.refuse(1013, crate::stream::budget::over_budget()),
-            Some(Verdict::Refuse(error)) => self.refuse(1013, error),
-            Some(Verdict::GoOn) | None => {}
+            Verdict::Wait(_) => self.refuse(1013, crate::stream::budget::over_budget()),
+            Verdict::Refuse(error) => self.refuse(1013, error),
+            Verdict::GoOn => {}
         }
     }
 
@@ -334,10 +407,10 @@ impl Session {
     }
 
     fn finish(self: &Rc<Self>, ending: io::Result<(u16, String)>) {
-        self.ending.get_or_init(|| Box::new(ending));
+        self.extras().ending.get_or_init(|| ending);
         self.closing.set(true);
         self.decoder.borrow_mut().drop_unfinished();
-        self.wait_for_room.take();
+        self.extras().wait_for_room.take();
         self.count_memory();
         self.socket.end();
         self.adjust_flow();
@@ -346,9 +419,10 @@ impl Session {
     fn on_silence(&self) {
         self.socket.restart_timeout();
         let undelivered = self.socket.undelivered_bytes();
-        match self.heartbeat.get().filter(|_| !self.holding_back.get()) {
+        match self.heartbeat.take().filter(|_| !self.holding_back.get()).map(|it| *it) {
             None => {
-                self.heartbeat.set(Some(Heartbeat { bytes_ahead: undelivered, bytes_since: 0 }));
+                let heartbeat = Heartbeat { bytes_ahead: undelivered, bytes_since: 0 };
+                self.heartbeat.set(Some(Box::new(heartbeat)));
                 self.send(OpCode::Control(Control::Ping), &[]);
             }
             // The ping waits behind other data, and the peer is taking that, so it is alive.
@@ -356,7 +430,7 @@ impl Session {
                 if undelivered.saturating_sub(bytes_since) < bytes_ahead =>
             {
                 let bytes_ahead = undelivered.saturating_sub(bytes_since);
-                self.heartbeat.set(Some(Heartbeat { bytes_ahead, bytes_since }));
+                self.heartbeat.set(Some(Box::new(Heartbeat { bytes_ahead, bytes_since })));
             }
             Some(_) => self
                 .socket
@@ -366,16 +440,32 @@ impl Session {
 
     fn on_close(self: Rc<Self>, error: Option<&io::Error>) {
         self.finish(Err(error.map_or_else(never_said_goodbye, copy_error)));
-        self.on_pong.clear();
+        self.extras().on_pong.clear();
         loop_local::<History>().remember(self.socket.0, Rc::clone(&self));
         if self.queue.borrow().is_empty() {
             return;
         }
-        set_time_limit(KEEP_UNREAD, move || {
-            self.has_lost_messages.update(|before| before || !self.queue.take().is_empty());
-            self.queued_bytes.set(0);
-            self.count_memory();
+        set_time_limit(KEEP_UNREAD, move || self.keep_for_a_late_reader());
+    }
+
+    fn keep_for_a_late_reader(self: Rc<Self>) {
+        self.is_counted.set(false);
+        self.count_memory();
+        let session = Rc::downgrade(&self);
+        let give_up = move || {
+            let Some(session) = session.upgrade() else { return };
+            let is_any_lost = !session.queue.take().is_empty();
+            session.has_lost_messages.update(|before| before || is_any_lost);
+            session.queued_bytes.set(0);
+            session.extras().put_back.take();
+        };
+        // A buffer that grew as its message arrived may be twice as large as it needs to be.
+        self.queue.borrow_mut().iter_mut().for_each(|message| match message {
+            OwnedMessage::Text(text) => text.shrink_to_fit(),
+            OwnedMessage::Binary(bytes) => bytes.shrink_to_fit(),
         });
+        let bytes = self.queued_bytes.get();
+        self.extras().kept.set((bytes > 0).then(|| Unread::keep("messages", bytes, give_up)));
     }
 }
 

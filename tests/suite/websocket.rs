@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use tidewheel::websocket::{self, Closed, Message, WebSocket};
-use tidewheel::{OnPanic, http};
+use tidewheel::{OnPanic, http, inspect, stream};
 
 use crate::client::Scripted;
 use crate::http::{Manual, serve};
@@ -300,7 +300,7 @@ fn a_close_is_answered_without_a_listener_and_the_message_before_it_is_kept() {
 fn a_dropped_next_message_loses_none() {
     let event_loop = TestLoop::new();
     let (ours, mut client, _) = open(&event_loop);
-    let never_taken = ours.next_message();
+    let never_taken = [ours.next_message(), ours.next_message()];
     client.send([frame(TEXT, b"1"), frame(TEXT, b"2")].concat()).expect_silence();
     drop(never_taken);
     for expected in [b"1", b"2"] {
@@ -318,4 +318,84 @@ fn memory_follows_neither_an_announced_length_nor_a_flood_of_pings() {
     announcer.send(header).expect_silence();
     (0..300).for_each(|_| _ = pinger.send(&pings));
     assert!(growth() < MIB);
+}
+
+#[test]
+fn a_message_that_finds_no_room_in_the_budget_closes_with_1013() {
+    let event_loop = TestLoop::new();
+    stream::set_memory_budget(4 * MIB);
+    let ((first, mut oldest, _), (_, mut later, closed)) = (open(&event_loop), open(&event_loop));
+    let message = frame(BINARY, &pattern(3 * MIB));
+    oldest.send(&message[..3 * MIB]);
+    event_loop.until(|| inspect::memory().bodies > 3 * MIB - KIB);
+    later.send(&message[..700 * KIB]);
+    event_loop.until(|| inspect::memory().waiting == 1);
+    event_loop.pass(secs(10));
+    let (kind, payload) = next_frame(&mut later);
+    assert_eq!((kind, &payload[..2]), (CLOSE, &1013_u16.to_be_bytes()[..]));
+    drop(later);
+    event_loop.until(|| closed.is_filled());
+    assert_eq!(closed.take().error.unwrap().kind(), std::io::ErrorKind::OutOfMemory);
+
+    oldest.send(&message[3 * MIB..]);
+    assert!(event_loop.wait(first.next_message()).unwrap().unwrap().as_bytes() == pattern(3 * MIB));
+    event_loop.settle();
+    assert_eq!(inspect::memory().bodies, 0);
+}
+
+#[test]
+fn a_slow_reader_gets_all_that_came_while_closing() {
+    let event_loop = TestLoop::new();
+    let (ours, mut client, closed) = open(&event_loop);
+    ours.close(1014, "");
+    assert_eq!(next_frame(&mut client), (CLOSE, 1014_u16.to_be_bytes().to_vec()));
+    (0..200).for_each(|n| _ = client.send(frame(BINARY, &[n; KIB])));
+    client.send(frame(CLOSE, b"")).half_close();
+    event_loop.until(|| closed.is_filled());
+    for n in 0..200 {
+        assert_eq!(event_loop.wait(ours.next_message()).unwrap().unwrap().as_bytes(), [n; KIB]);
+        event_loop.pass(secs(60));
+        assert_eq!(inspect::memory().bodies, 0);
+    }
+    assert!(event_loop.wait(ours.next_message()).unwrap().is_none());
+}
+
+#[test]
+fn messages_that_nobody_comes_for_take_bounded_memory() {
+    let event_loop = TestLoop::new();
+    let (wire, growth) =
+        ([frame(BINARY, &pattern(4 * MIB)), frame(CLOSE, b"")].concat(), growth_from_now());
+    let leave_one = |_| {
+        let (ours, mut client, closed) = open(&event_loop);
+        client.send(&wire).half_close();
+        event_loop.until(|| closed.is_filled());
+        event_loop.pass(secs(30));
+        ours
+    };
+    let all: Vec<_> = (0..16).map(leave_one).collect();
+    assert!(growth() < 34 * MIB, "{} bytes", growth());
+    assert!(event_loop.wait(all[0].next_message()).is_err());
+    assert!(event_loop.wait(all[15].next_message()).unwrap().is_some());
+}
+
+#[test]
+fn a_loop_that_sends_ends_when_the_close_begins() {
+    let event_loop = TestLoop::new();
+    let (ours, _client, _) = open(&event_loop);
+    event_loop.wait(ours.drained()).unwrap();
+    ours.close(1000, "");
+    assert_eq!(event_loop.wait(ours.drained()).unwrap_err().kind(), std::io::ErrorKind::BrokenPipe);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn messages_that_were_held_back_outlive_a_reset() {
+    let event_loop = TestLoop::new();
+    let (ours, mut client, closed) = open(&event_loop);
+    client.send(frame(TEXT, b"m").repeat(5000)).expect_silence();
+    client.reset();
+    event_loop.until(|| closed.is_filled());
+    let reads = std::iter::repeat_with(|| event_loop.wait(ours.next_message()));
+    assert_eq!(reads.take_while(|read| matches!(read, Ok(Some(_)))).count(), 5000);
+    assert!(event_loop.wait(ours.next_message()).is_err());
 }
