@@ -35,8 +35,10 @@ use boss::Boss;
 use worker::Worker;
 
 use crate::error::explain;
-use crate::net::{self, CLOSE_TIMEOUT, CloseReport, ToAddress, tcp};
+use crate::extend::{has_loop, loop_local};
+use crate::net::{self, Address, CLOSE_TIMEOUT, CloseReport, ToAddress, tcp};
 use crate::stream::copy_error;
+use crate::stream::outcomes::{Outcomes, forgotten};
 use crate::{Promise, Resolver, Watch, Watcher, promise};
 
 /// How a group's connections reach its loops.
@@ -85,13 +87,7 @@ pub fn listen<S: Serve>(
     layout: Layout,
     build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
 ) -> io::Result<Group> {
-    let address = address.to_address()?;
-    if let (Layout::SharedPort(_), Ok(local)) = (layout, address.to_local()) {
-        // A shared port would let a second group join this one unnoticed. A plain bind finds it taken.
-        tcp::bind(local, 0, false)
-            .map_err(|error| explain(format_args!("cannot listen on {address}"), error))?;
-    }
-    listen_alongside(address, layout, build)
+    start(&address.to_address()?, layout, false, build)
 }
 
 /// [`listen`] that with [`Layout::SharedPort`] joins any group that is on the port already, even in
@@ -102,13 +98,25 @@ pub fn listen_alongside<S: Serve>(
     layout: Layout,
     build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
 ) -> io::Result<Group> {
-    let (address, build) = (address.to_address()?, Arc::new(build));
-    let bind = |local: io::Result<SocketAddr>| {
-        let bound = local
-            .and_then(|local| tcp::bind(local, u32::MAX, matches!(layout, Layout::SharedPort(_))));
-        bound.map_err(|error| explain(format_args!("cannot listen on {address}"), error))
-    };
-    let listener = bind(address.to_local())?;
+    start(&address.to_address()?, layout, true, build)
+}
+
+#[track_caller]
+fn start<S: Serve>(
+    address: &Address,
+    layout: Layout,
+    may_join: bool,
+    build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
+) -> io::Result<Group> {
+    let (build, is_shared) = (Arc::new(build), matches!(layout, Layout::SharedPort(_)));
+    let explain = |error| explain(format_args!("cannot listen on {address}"), error);
+    let bind = |local| tcp::bind(local, u32::MAX, is_shared).map_err(explain);
+    let local = address.to_local().map_err(explain)?;
+    if is_shared && !may_join {
+        // A shared port would let a second group join this one unnoticed. A plain bind finds it taken.
+        tcp::bind(local, 0, false).map_err(explain)?;
+    }
+    let listener = bind(local)?;
     let local_addr = listener.local_addr()?;
 
     let mut members = Members::default();
@@ -134,7 +142,7 @@ pub fn listen_alongside<S: Serve>(
         Layout::SharedPort(count) => {
             let mut first = Some(listener);
             for number in 0..count {
-                let listener = first.take().map_or_else(|| bind(Ok(local_addr)), Ok)?;
+                let listener = first.take().map_or_else(|| bind(local_addr), Ok)?;
                 members.workers.push(Worker::start(number, Arc::clone(&build), Some(listener))?);
             }
         }
@@ -150,6 +158,8 @@ pub struct Group {
     local_addr: SocketAddr,
 }
 
+/// How many connections each closed group cut.
+type History = Outcomes<io::Result<usize>, 1024>;
 type CloseServer = Rc<dyn Fn(Duration) -> Promise<CloseReport>>;
 
 #[derive(Default)]
@@ -188,8 +198,11 @@ impl Group {
 
     /// [`close`](Self::close) with a deadline of your own.
     pub fn close_within(&self, limit: Duration) -> Promise<io::Result<CloseReport>> {
-        let Some(shared) = self.members.get::<RefCell<Members>>() else {
-            return Promise::resolved(Ok(CloseReport::default()));
+        let open = self.members.get::<RefCell<Members>>().filter(|_| !self.members.is_closed());
+        let Some(shared) = open else {
+            let history = has_loop().then(loop_local::<History>);
+            let report = history.and_then(|it| it.find(self.members, report_of));
+            return Promise::resolved(report.unwrap_or_else(|| Err(forgotten("group"))));
         };
         let close_local = shared.borrow().close_local.clone(); // It may be the user's code.
         let local = close_local.map(|close| close(limit).map(Ok));
@@ -205,9 +218,9 @@ impl Group {
                 let cut: io::Result<usize> =
                     reports.into_iter().map(|report| Ok(report?.cut)).sum();
                 for resolver in shared.take().waiting {
-                    resolver
-                        .resolve(cut.as_ref().map(|&cut| CloseReport { cut }).map_err(copy_error));
+                    resolver.resolve(report_of(&cut));
                 }
+                loop_local::<History>().remember(group, cut);
                 group.close();
             });
         }
@@ -232,4 +245,8 @@ impl Group {
         }
         *self
     }
+}
+
+fn report_of(cut: &io::Result<usize>) -> io::Result<CloseReport> {
+    cut.as_ref().map(|&cut| CloseReport { cut }).map_err(copy_error)
 }

@@ -227,3 +227,28 @@ fn a_close_answers_the_clients_that_wait_to_be_accepted() {
         assert_eq!(event_loop.wait(report).unwrap().cut, 0, "{layout:?}");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_shared_port_looks_its_name_up_once() {
+    let (event_loop, (asked, questions)) = (TestLoop::new(), mpsc::channel());
+    net::set_resolver(move |host| {
+        asked.send(host.to_owned()).unwrap();
+        Ok(vec!["127.0.0.1".parse().unwrap()])
+    });
+    let group = group::listen("here.test:0", Layout::SharedPort(2), counting_server).unwrap();
+    assert_eq!(questions.try_iter().collect::<Vec<_>>(), ["here.test"]);
+    event_loop.wait(group.close()).unwrap();
+}
+
+#[test]
+fn a_late_close_gets_the_real_report() {
+    let event_loop = TestLoop::new();
+    let echo = |_| Ok(net::create_server(|socket| drop(socket.pipe(socket))));
+    let group = group::listen("127.0.0.1:0", Layout::Workers(1), echo).unwrap();
+    let mut client = Peer::connect(&event_loop, Some(group.local_addr()));
+    client.send("a").take(1);
+    for _ in 0..3 {
+        assert_eq!(event_loop.wait(group.close_within(ms(1))).unwrap().cut, 1);
+    }
+}
