@@ -52,6 +52,7 @@ impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ip(address) => address.fmt(formatter),
+            Self::Name(host, port) if host.contains(':') => write!(formatter, "[{host}]:{port}"),
             Self::Name(host, port) => write!(formatter, "{host}:{port}"),
             #[cfg(unix)]
             Self::Unix(path) => {

@@ -8,7 +8,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
 
-use dns_lookup::{AddrInfoHints, LookupErrorKind, SockType, getaddrinfo};
+use dns_lookup::{AddrInfoHints, LookupError, LookupErrorKind, SockType, getaddrinfo};
 
 use crate::error::explain;
 use crate::{BlockingPool, JobHandle, Promise};
@@ -64,15 +64,46 @@ pub(super) fn blocking_lookup(host: &str) -> impl FnOnce() -> io::Result<Vec<Soc
     }
 }
 
-/// std's look-up would give every failure the same kind.
 fn ask_the_system(host: &str) -> io::Result<Vec<SocketAddr>> {
     let hints = AddrInfoHints { socktype: SockType::Stream.into(), ..AddrInfoHints::default() };
-    let found = getaddrinfo(Some(host), None, Some(hints)).map_err(|error| match error.kind() {
-        LookupErrorKind::Again => {
-            io::Error::new(io::ErrorKind::ResourceBusy, io::Error::from(error))
+    let found = getaddrinfo(Some(host), None, Some(hints)).map_err(with_its_kind)?;
+    found.map(|info| Ok(info?.sockaddr)).collect()
+}
+
+/// std's look-up would give every failure the same kind.
+fn with_its_kind(error: LookupError) -> io::Error {
+    let kind = match error.kind() {
+        LookupErrorKind::System | LookupErrorKind::IO => return error.into(),
+        LookupErrorKind::Again => io::ErrorKind::ResourceBusy,
+        LookupErrorKind::Memory => io::ErrorKind::OutOfMemory,
+        _ => io::ErrorKind::NotFound,
+    };
+    io::Error::new(kind, io::Error::from(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::ToAddress;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_passing_failure_is_told_from_a_missing_name() {
+        const EAI_NONAME: i32 = -2;
+        const EAI_AGAIN: i32 = -3;
+        let kinds = [EAI_NONAME, EAI_AGAIN].map(|it| with_its_kind(LookupError::new(it)).kind());
+        assert_eq!(kinds, [io::ErrorKind::NotFound, io::ErrorKind::ResourceBusy]);
+    }
+
+    #[test]
+    fn a_scope_is_kept_whether_it_is_a_number_or_a_name() {
+        RESOLVER.set(Arc::new(|host| {
+            assert_eq!(host, "fe80::1%eth7");
+            Ok(vec!["[fe80::1%7]:0".parse().unwrap()])
+        }));
+        for text in ["[fe80::1%7]:80", "[fe80::1%eth7]:80"] {
+            let local = text.to_address().unwrap().to_local().unwrap();
+            assert_eq!(local.to_string(), "[fe80::1%7]:80");
         }
-        LookupErrorKind::System | LookupErrorKind::IO => error.into(),
-        _ => io::Error::new(io::ErrorKind::NotFound, io::Error::from(error)),
-    });
-    found?.map(|info| Ok(info?.sockaddr)).collect()
+    }
 }

@@ -177,3 +177,47 @@ fn a_reply_that_is_half_read_counts_for_all_the_memory_that_it_holds() {
     client.take(12 * MIB);
     assert!(inspect::memory().backlogs >= 32 * MIB);
 }
+
+#[test]
+fn the_cap_holds_under_tls() {
+    use tidewheel::{net, tls};
+
+    let event_loop = TestLoop::new();
+    let (identity, certificate) = tls::Identity::self_signed(&["127.0.0.1"]).unwrap();
+    let trust = tls::ClientConfig::trusting(certificate).unwrap();
+    let server = net::create_server(|socket| _ = socket.write("hi"))
+        .set_max_connections(2)
+        .listen_tls("127.0.0.1:0", &tls::ServerConfig::new(identity))
+        .unwrap();
+    let connect = || tls::connect(server.local_addr().unwrap(), &trust);
+    let served = connect();
+    event_loop.wait(served.next_chunk()).unwrap();
+    // A client that has not begun its handshake takes a place too.
+    let silent = Peer::connect(&event_loop, server.local_addr());
+    let greetings = [connect(), connect()].map(|client| Slot::of(client.next_chunk()));
+    let greeted = || greetings.iter().filter(|it| it.is_filled()).count();
+    event_loop.pass(secs(1));
+    assert_eq!(greeted(), 0);
+    drop(silent);
+    event_loop.until(|| greeted() > 0);
+    event_loop.pass(secs(1));
+    assert_eq!(greeted(), 1);
+    served.destroy();
+    event_loop.until(|| greeted() == 2);
+    assert!(greetings.iter().all(|it| it.take().unwrap().unwrap() == "hi"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_close_waits_for_a_reply_in_the_kernel_though_its_reader_sends_more() {
+    let event_loop = TestLoop::new();
+    let server = serve(|_, res| res.end(pattern(2 * MIB)));
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    client.send(GET);
+    event_loop.settle();
+    let report = server.close();
+    (0..5).for_each(|_| event_loop.pass(secs(1)));
+    assert!(client.send(GET).reply().body == pattern(2 * MIB));
+    drop(client);
+    assert_eq!(event_loop.wait(report).cut, 0);
+}

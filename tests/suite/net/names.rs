@@ -1,3 +1,4 @@
+use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, RwLock};
 
@@ -107,4 +108,29 @@ fn stuck_look_ups_hold_up_neither_a_job_nor_the_exit() {
     sockets.iter().for_each(net::Socket::destroy);
     event_loop.finish();
     drop(shut);
+}
+
+#[test]
+fn a_server_listens_at_a_name() {
+    let event_loop = TestLoop::new();
+    net::set_resolver(|host| match host {
+        "here.test" => Ok(vec!["127.0.0.1".parse().unwrap()]),
+        _ => Ok(Vec::new()),
+    });
+    let address = net::create_server(|_| {}).listen("here.test:0").unwrap().local_addr().unwrap();
+    assert_eq!(connected(&event_loop, net::connect(("here.test", address.port()))), Some(address));
+    let error = net::create_server(|_| {}).listen("nowhere.test:0").unwrap_err();
+    assert!(error.kind() == ErrorKind::NotFound && error.to_string().contains("nowhere.test"));
+}
+
+#[test]
+fn a_failure_that_may_pass_keeps_its_kind_for_every_caller() {
+    let event_loop = TestLoop::new();
+    net::set_resolver(|_| Err(ErrorKind::ResourceBusy.into()));
+    let errors = [
+        event_loop.wait(net::lookup("busy.test")).unwrap_err(),
+        event_loop.wait(net::connect("busy.test:1").bytes()).unwrap_err(),
+        net::create_server(|_| {}).listen("busy.test:0").unwrap_err(),
+    ];
+    assert_eq!(errors.map(|error| error.kind()), [ErrorKind::ResourceBusy; 3]);
 }
