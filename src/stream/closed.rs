@@ -63,7 +63,8 @@ impl Socket {
         use super::Events;
 
         let stream = self.0.get::<super::driver::Stream>().filter(|_| !self.is_closed())?;
-        let (wanted, input) = (stream.listeners.wanted(), &stream.state.borrow().input);
+        let state = stream.state.borrow();
+        let (wanted, input) = (stream.wanted(&state), &state.input);
         let is_discarding = wanted.has(Events::END) && !input.is_claimed;
         Some(Readers {
             is_listening: wanted.has(Events::DATA) || is_discarding,
