@@ -104,7 +104,7 @@ impl<S: Collectable> Listener for Collector<S> {
             Event::Close(error) => self.finish(Err(closed_early("body", error))),
             _ => {
                 self.intake.take().into_iter().for_each(|intake| self.source.keep_counting(intake));
-                self.finish(Ok(self.body.take()));
+                self.finish(self.source.check_end().map(|()| self.body.take()));
             }
         }
     }

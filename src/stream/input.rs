@@ -51,6 +51,8 @@ pub(super) struct Input {
     /// The end has arrived, though it may lie behind bytes that are yet to be read.
     pub peer_finished: bool,
     pub ended: bool,
+    /// A protocol with framing of its own need not care, but a reader of all the bytes must.
+    end_is_unproven: bool,
     pub allow_half_open: bool,
     pub just_connected: bool,
     pub close_announced: bool,
@@ -130,6 +132,10 @@ impl State {
             (_, true) => {
                 Past::Lost(io::Error::other("the input was discarded, since nothing read it"))
             }
+            (true, _) if self.input.end_is_unproven => Past::Lost(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "the connection ended without TLS's close_notify, so the data may be cut short",
+            )),
             (true, _) if has_delivered => Past::Read,
             (true, _) => Past::Empty,
             _ if is_over => Past::Lost(closed_early("source", self.error.as_ref())),
@@ -146,6 +152,7 @@ impl State {
         }
         let Link::Open(transport) = &mut self.link else { return Ok(0) };
         let count = transport.read(buffer)?;
+        self.input.end_is_unproven = count == 0 && transport.end_is_unproven();
         if count < buffer.len() && !self.input.more_than_data && transport.short_read_drains() {
             self.input.readable = false;
         }

@@ -40,6 +40,11 @@ pub(crate) trait Readable: Source + Clone {
     /// `None` while there may be more to read.
     fn past(&self) -> Option<Past>;
 
+    /// To be asked at the end event: an error if there may have been more.
+    fn check_end(&self) -> io::Result<()> {
+        if let Some(Past::Lost(error)) = self.past() { Err(error) } else { Ok(()) }
+    }
+
     /// Makes `bytes` arrive again, before anything else.
     fn put_back(&self, bytes: Bytes);
 
@@ -92,7 +97,7 @@ impl<S: Readable> Listener for ChunkReader<S> {
                 Ok(Some(self.untaken.borrow_mut().insert(Bytes::copy_from_slice(data)).clone()))
             }
             Event::Close(error) => Err(closed_early("source", error)),
-            _ => Ok(None),
+            _ => self.source.check_end().map(|()| None),
         });
     }
 }

@@ -72,6 +72,12 @@ pub trait Transport: Any {
         false
     }
 
+    /// Asked after a read of zero bytes: whether that end might be a cut and not the peer's own, as
+    /// when TLS ends without its closing alert.
+    fn end_is_unproven(&self) -> bool {
+        false
+    }
+
     /// How many of the bytes that it has taken have yet to reach the peer, if it can tell. It is
     /// asked only when a time limit has passed, so it may take a system call or three.
     fn undelivered_bytes(&self) -> usize {

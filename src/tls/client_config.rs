@@ -8,6 +8,7 @@ use std::time::Duration;
 use rustls::pki_types::{CertificateDer, ServerName};
 
 use super::identity::{certificates, read};
+use super::verifier::Verifier;
 use super::{HANDSHAKE_TIMEOUT, protocol_list, provider};
 use crate::error::explain;
 use crate::{BlockingPool, Promise};
@@ -42,7 +43,8 @@ impl From<rustls::ClientConfig> for ClientConfig {
 }
 
 impl ClientConfig {
-    /// A client that trusts the certificates in `pem`, and no others.
+    /// A client that trusts the certificates in `pem`, and no others. Each may be an authority's,
+    /// or a server's own.
     pub fn trusting(pem: impl AsRef<[u8]>) -> io::Result<Self> {
         trust(certificates(pem.as_ref())?).map(Self::from)
     }
@@ -97,13 +99,10 @@ fn load_system_roots() -> io::Result<Arc<rustls::ClientConfig>> {
     Ok(Arc::clone(SYSTEM.get_or_init(|| Arc::new(config))))
 }
 
-fn trust(certificates: Vec<CertificateDer<'_>>) -> io::Result<rustls::ClientConfig> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    if roots.is_empty() {
-        return Err(io::Error::new(io::ErrorKind::InvalidData, "there is no usable certificate"));
-    }
+fn trust(certificates: Vec<CertificateDer<'static>>) -> io::Result<rustls::ClientConfig> {
     let builder = rustls::ClientConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions();
-    Ok(builder.map_err(io::Error::other)?.with_root_certificates(roots).with_no_client_auth())
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?;
+    let verifier = Arc::new(Verifier::trusting(certificates)?);
+    Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }

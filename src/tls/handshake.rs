@@ -1,46 +1,47 @@
-//! The handshake: a watcher that owns the connection until it is fit to be a socket's transport.
+//! A handshake: a watcher that owns a connection until it is fit to be a socket's transport.
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::rc::Rc;
-use std::time::Duration;
 
-use super::transport::Tls;
 use crate::extend::unreferenced_promise;
 use crate::net::connect::Dialling;
 use crate::stream::Transport;
 use crate::{Promise, Readiness, Resolver, Watch, Watcher};
 
-type Waiting = (Tls, Resolver<io::Result<Box<dyn Transport>>>);
+/// An exchange that comes before a connection's own bytes, as TLS's does, or a proxy's `CONNECT`.
+pub(crate) trait Handshake: 'static {
+    /// What a trace calls it.
+    const KIND: &'static str;
 
-struct Handshake(RefCell<Option<Waiting>>);
+    fn transport(&mut self) -> &mut dyn Transport;
 
-pub(super) fn start(
-    inner: Box<dyn Transport>,
-    session: io::Result<rustls::Connection>,
-    timeout: Duration,
-) -> Dialling {
-    let handshake = Rc::new(Handshake(RefCell::new(None)));
-    let watcher = Watcher::new(Rc::clone(&handshake)).unlist();
-    let opened = session
-        .map(|session| Tls::new(inner, session))
-        .and_then(|mut tls| tls.open(watcher).map(|()| tls));
-    match opened {
-        Ok(tls) => {
-            let (promise, resolver) = unreferenced_promise();
-            handshake.0.replace(Some((tls, resolver)));
-            promise.cancel_on_drop(move || watcher.close()).timeout(timeout).map(Result::flatten)
-        }
-        Err(error) => {
-            watcher.close();
-            Promise::resolved(Err(error))
-        }
-    }
+    /// `Ok` when it is done. `WouldBlock` waits for an event, and `Interrupted` asks for another
+    /// call without one.
+    fn advance(&mut self) -> io::Result<()>;
+
+    fn into_transport(self) -> Box<dyn Transport>;
 }
 
-impl Watch for Handshake {
+type Waiting<H> = (H, Resolver<io::Result<Box<dyn Transport>>>);
+
+struct Driver<H>(RefCell<Option<Waiting<H>>>);
+
+pub(crate) fn start(mut handshake: impl Handshake) -> Dialling {
+    let driver = Rc::new(Driver(RefCell::new(None)));
+    let watcher = Watcher::new(Rc::clone(&driver)).unlist();
+    if let Err(error) = handshake.transport().open(watcher) {
+        watcher.close();
+        return Promise::resolved(Err(error));
+    }
+    let (promise, resolver) = unreferenced_promise();
+    driver.0.replace(Some((handshake, resolver)));
+    promise.cancel_on_drop(move || watcher.close())
+}
+
+impl<H: Handshake> Watch for Driver<H> {
     fn kind(&self) -> &'static str {
-        "TLS handshake"
+        H::KIND
     }
 
     fn on_ready(&self, watcher: Watcher, _: Readiness) {
@@ -48,30 +49,27 @@ impl Watch for Handshake {
     }
 
     fn on_run_again(&self, watcher: Watcher) {
-        let Some((mut tls, resolver)) = self.0.take() else { return };
-        match tls.continue_handshake() {
+        let Some((mut handshake, resolver)) = self.0.take() else { return };
+        match handshake.advance() {
             Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                ) =>
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
             {
-                if error.kind() == io::ErrorKind::Interrupted {
+                if error.kind() == ErrorKind::Interrupted {
                     watcher.run_again();
                 }
-                self.0.replace(Some((tls, resolver)));
+                self.0.replace(Some((handshake, resolver)));
             }
             outcome => {
-                tls.close(watcher);
+                handshake.transport().close(watcher);
                 watcher.close();
-                resolver.resolve(outcome.map(|()| Box::new(tls) as _));
+                resolver.resolve(outcome.map(|()| handshake.into_transport()));
             }
         }
     }
 
     fn on_close(&self, watcher: Watcher) {
-        if let Some((mut tls, _)) = self.0.take() {
-            tls.close(watcher);
+        if let Some((mut handshake, _)) = self.0.take() {
+            handshake.transport().close(watcher);
         }
     }
 }

@@ -26,16 +26,18 @@ impl Identity {
     /// [`from_pem_files`](Self::from_pem_files) for text that is already in memory.
     pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> io::Result<Self> {
         let chain = certificates(chain.as_ref())?;
-        let key = PrivateKeyDer::from_pem_slice(without_mark(key.as_ref())).map_err(|error| {
-            invalid(format!("there is no unencrypted PEM private key ({error})"))
-        })?;
-        match CertifiedKey::from_der(chain, key, &super::provider()) {
-            Ok(identity) => Ok(Self(Arc::new(identity))),
-            Err(rustls::Error::InconsistentKeys(_)) => {
-                Err(invalid("the key is not the first certificate's".into()))
-            }
-            Err(error) => Err(invalid(error.to_string())),
+        let key =
+            PrivateKeyDer::from_pem_slice(tidy(key.as_ref()).as_bytes()).map_err(|error| {
+                invalid(format!("there is no unencrypted PEM private key ({error})"))
+            })?;
+        let key = super::provider().key_provider.load_private_key(key);
+        let key = key.map_err(|error| invalid(format!("the key cannot be used ({error})")))?;
+        let certified = public_key_of(&chain[0])?;
+        // The certificate's key comes without the DER header that the other has.
+        if key.public_key().is_some_and(|own| !own.ends_with(&certified)) {
+            return Err(invalid("the key is not the first certificate's".into()));
         }
+        Ok(Self(Arc::new(CertifiedKey::new(chain, key))))
     }
 
     /// Makes up an identity for `names`, for development. Also returns its certificate as PEM,
@@ -54,16 +56,42 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
         .map_err(|error| explain(format_args!("cannot read {}", path.display()), error))
 }
 
+/// rustls reads a certificate of version 1 only as a root, so that is how its key is found.
+fn public_key_of(certificate: &CertificateDer<'_>) -> io::Result<Vec<u8>> {
+    let mut store = rustls::RootCertStore::empty();
+    store
+        .add(certificate.clone())
+        .map_err(|_| invalid("the first certificate is not X.509".into()))?;
+    Ok(store.roots[0].subject_public_key_info.to_vec())
+}
+
+/// At least one certificate, and all that there are.
 pub(super) fn certificates(pem: &[u8]) -> io::Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_slice_iter(without_mark(pem)).collect::<Result<Vec<_>, _>>() {
-        Ok(found) if found.is_empty() => Err(invalid("there is no PEM certificate".into())),
-        found => found.map_err(|error| invalid(format!("a PEM certificate is damaged ({error})"))),
+    let pem = tidy(pem);
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|error| invalid(format!("a PEM certificate is damaged ({error})")))?;
+    // The parser passes over a section that lacks one of its two marks, or has an unusual label.
+    let count = |mark| {
+        pem.lines().filter(|line| line.starts_with(mark) && line.contains("CERTIFICATE--")).count()
+    };
+    match count("-----BEGIN").max(count("-----END")) {
+        0 => Err(invalid("there is no PEM certificate".into())),
+        marked if marked > found.len() => Err(invalid(format!(
+            "only {} of {marked} certificates lie between a BEGIN CERTIFICATE and an END CERTIFICATE line",
+            found.len()
+        ))),
+        _ => Ok(found),
     }
 }
 
-/// Windows editors begin a file with a byte-order mark, which would hide the first section.
-fn without_mark(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+/// Puts each mark at the start of a line, where the parser looks for it. Joining files can leave
+/// one behind another's last line or a byte-order mark, and pasting can indent it.
+fn tidy(pem: &[u8]) -> String {
+    let text = String::from_utf8_lossy(pem)
+        .replace(['\u{feff}', '\r'], "\n")
+        .replace("----------BEGIN", "-----\n-----BEGIN");
+    text.lines().flat_map(|line| [line.trim(), "\n"]).collect()
 }
 
 fn invalid(message: String) -> io::Error {

@@ -3,7 +3,8 @@
 //!
 //! A server calls `listen_tls` in place of `listen`, and a client [`connect`] in place of
 //! `net::connect`. The socket appears, or raises its connect event, once the handshake is done.
-//! Certificates are always verified, and a failure says why.
+//! Certificates are always verified, and a failure says why. If the peer ends without TLS's
+//! `close_notify`, the socket has its end event, but `bytes`, `text` and `next_chunk` fail there.
 //!
 //! ```no_run
 //! use tidewheel::{net, tls};
@@ -17,10 +18,11 @@
 //! ```
 
 mod client_config;
-mod handshake;
+pub(crate) mod handshake;
 mod identity;
 mod server_config;
 mod transport;
+mod verifier;
 
 use std::any::Any;
 use std::io;
@@ -38,6 +40,7 @@ use crate::Promise;
 use crate::error::explain;
 use crate::net::connect::{Dialling, dial, socket_for};
 use crate::net::{self, Address, Socket, ToAddress};
+use crate::stream::Transport;
 
 /// The default time for a whole handshake. It takes two round trips, and until it is done a
 /// stranger holds a connection without having asked for anything.
@@ -69,10 +72,21 @@ pub(crate) fn secure(dialling: Dialling, name: String, config: ClientConfig) -> 
         Err(error) => Promise::resolved(Err(error)),
         Ok(transport) => {
             let timeout = config.timeout;
-            let shake = move |session| handshake::start(transport, session, timeout);
+            let shake = move |session| shake_hands(transport, session, timeout);
             config.new_session(server_name).and_then(shake).map(|done| done.map_err(failed))
         }
     })
+}
+
+fn shake_hands(
+    inner: Box<dyn Transport>,
+    session: io::Result<rustls::Connection>,
+    timeout: Duration,
+) -> Dialling {
+    match session.map(|session| transport::Tls::new(inner, session)) {
+        Ok(tls) => handshake::start(tls).timeout(timeout).map(Result::flatten),
+        Err(error) => Promise::resolved(Err(error)),
+    }
 }
 
 impl net::Server {
@@ -95,7 +109,7 @@ fn server_handshake(config: &ServerConfig) -> io::Result<net::server::Handshake>
     let (shared, timeout) = (config.build()?, config.timeout);
     Ok(Rc::new(move |transport| {
         let session = rustls::ServerConnection::new(Arc::clone(&shared));
-        handshake::start(transport, session.map(Into::into).map_err(io::Error::other), timeout)
+        shake_hands(transport, session.map(Into::into).map_err(io::Error::other), timeout)
     }))
 }
 

@@ -6,6 +6,8 @@
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::SocketAddr;
 
+use super::handshake::Handshake;
+use super::verifier::{is_webpki_fault, lacks_a_chain};
 use crate::Watcher;
 use crate::stream::Transport;
 use crate::stream::read_buffer::ReadBuffer;
@@ -25,6 +27,8 @@ pub(super) struct Tls {
     failure: Option<io::Error>,
     /// Bytes may have come with the end of the handshake, and no event will announce them.
     has_news: bool,
+    /// The connection ended with no `close_notify`, which anyone on the way can bring about.
+    ended_bare: bool,
 }
 
 impl Tls {
@@ -38,26 +42,7 @@ impl Tls {
             drained: false,
             failure: None,
             has_news: true,
-        }
-    }
-
-    /// `Ok` when it is done. `Interrupted` asks for another call without waiting for an event.
-    pub fn continue_handshake(&mut self) -> io::Result<()> {
-        self.flush()?;
-        if !self.session.is_handshaking() {
-            return Ok(());
-        }
-        let outcome = self.read(&mut []);
-        let _ = self.flush(); // Our answer, or the alert that tells the peer what went wrong.
-        let may_go_on = |error: &io::Error| {
-            matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock)
-        };
-        match outcome {
-            Err(error) if !may_go_on(&error) || self.session.is_handshaking() => Err(error),
-            Ok(_) if self.session.is_handshaking() => {
-                Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection"))
-            }
-            _ => Ok(()),
+            ended_bare: false,
         }
     }
 
@@ -98,6 +83,7 @@ impl Tls {
         if count == 0 {
             // Many peers skip TLS's own goodbye, and the protocols above can tell whether their
             // messages are whole. Only half a record proves that something is missing.
+            self.ended_bare = true;
             return match self.records.is_between_records() {
                 true => Ok(None),
                 false => Err(io::Error::new(
@@ -109,6 +95,37 @@ impl Tls {
         self.records.advance(&ciphertext[..count]);
         self.drained = count < ciphertext.len() && self.inner.short_read_drains();
         Ok(self.decrypt(&ciphertext[..count], plaintext))
+    }
+}
+
+impl Handshake for Tls {
+    const KIND: &'static str = "TLS handshake";
+
+    fn transport(&mut self) -> &mut dyn Transport {
+        self
+    }
+
+    fn advance(&mut self) -> io::Result<()> {
+        self.flush()?;
+        if !self.session.is_handshaking() {
+            return Ok(());
+        }
+        let outcome = self.read(&mut []);
+        let _ = self.flush(); // Our answer, or the alert that tells the peer what went wrong.
+        let may_go_on = |error: &io::Error| {
+            matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock)
+        };
+        match outcome {
+            Err(error) if !may_go_on(&error) || self.session.is_handshaking() => Err(error),
+            Ok(_) if self.session.is_handshaking() => {
+                Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn into_transport(self) -> Box<dyn Transport> {
+        Box::new(self)
     }
 }
 
@@ -147,7 +164,7 @@ impl Transport for Tls {
         while self.session.wants_write() {
             self.session.write_tls(&mut AsWriter(&mut *self.inner))?;
         }
-        Ok(())
+        self.inner.flush() // It may be TLS too, to a proxy.
     }
 
     fn shutdown(&mut self) -> io::Result<()> {
@@ -172,6 +189,10 @@ impl Transport for Tls {
         self.drained
     }
 
+    fn end_is_unproven(&self) -> bool {
+        self.ended_bare
+    }
+
     fn peer_addr(&self) -> Option<SocketAddr> {
         self.inner.peer_addr()
     }
@@ -186,8 +207,13 @@ impl Transport for Tls {
 }
 
 fn explain_failure(error: rustls::Error) -> io::Error {
-    let hint = match error {
-        rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer) => {
+    let hint = match &error {
+        rustls::Error::InvalidCertificate(fault)
+            if is_webpki_fault(fault, "UnsupportedCertVersion") =>
+        {
+            " (it is of version 1, which cannot name a host: make one with a subjectAltName)"
+        }
+        rustls::Error::InvalidCertificate(fault) if lacks_a_chain(fault) => {
             " (no trusted authority has signed it)"
         }
         rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType) => {
