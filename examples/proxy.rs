@@ -9,7 +9,7 @@ mod support;
 
 use std::io;
 
-use tidewheel::http::{self, Client, ClientOptions, Fields, Request, Response};
+use tidewheel::http::{self, Client, ClientOptions, Fields, Proxy, Request, Response};
 
 /// These describe one connection, and so end at the proxy (RFC 9110, 7.6.1). `Expect` is answered here.
 const HOP_BY_HOP: [&str; 10] = [
@@ -93,10 +93,11 @@ fn main() -> std::process::ExitCode {
                 "the upstream must be like http://HOST:PORT, and {upstream:?} is not"
             )));
         }
-        // Redirects and compression are the real client's business.
+        // Redirects and compression are the real client's business, and the upstream is reached directly.
         let client = Client::new(ClientOptions {
             max_redirects: 0,
             decompress: false,
+            proxy: Proxy::none(),
             ..Default::default()
         });
         let server = http::create_server(move |req, res| {

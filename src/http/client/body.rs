@@ -2,35 +2,29 @@
 //!
 //! What arrives before it is asked for waits here, and the connection is paused, so at most one
 //! read ever waits. A small body thus frees its connection at once, whether or not it is read.
-//! gzip is undone on the way out, a piece at a time, so that a small input cannot unfold in memory.
+//! Compression is undone on the way out, so that a small input cannot unfold in memory.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::VecDeque;
-use std::io::{self, BufRead, ErrorKind, Read};
-use std::rc::Rc;
-use std::time::Duration;
+use std::io::{self, ErrorKind};
+use std::rc::{Rc, Weak};
 
-use flate2::bufread::MultiGzDecoder;
-
-use crate::error::explain;
+use super::codings::Coding;
+use super::decoder::Decoder;
 use crate::extend::has_loop;
 use crate::http::Fields;
-use crate::net::Socket;
+use crate::stream::copy_error;
 use crate::stream::feed::Feed;
-use crate::stream::{Endpoint, copy_error};
 use crate::{TimeSlice, set_immediate};
 
 /// The most of an unwanted body that is read to keep its connection. Beyond it, a new one is cheaper.
 const MAX_DISCARDED_BYTES: usize = 64 * 1024;
-const PIECE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Body {
     pub feed: Feed,
     pub trailers: OnceCell<Fields>,
-    /// The connection, until the last byte has come off it.
-    socket: Cell<Option<Socket>>,
+    /// There until the last byte has come.
+    supplier: RefCell<Option<Weak<dyn Supplier>>>,
     flowing: Cell<bool>,
-    progress_timeout: Duration,
     waiting: RefCell<Decoder>,
     /// Set once nobody can ask for it any more.
     discarded: Cell<Option<usize>>,
@@ -39,68 +33,69 @@ pub(super) struct Body {
     pump_requested: Cell<bool>,
 }
 
-enum Decoder {
-    Plain(Arrived),
-    Gzip(Box<MultiGzDecoder<Arrived>>),
-}
+/// What a body asks of the transfer that brings it.
+pub(super) trait Supplier {
+    /// Starts or stops the pieces. They flow at first.
+    fn set_flowing(&self, flowing: bool);
 
-/// Bytes that have come off the connection, as a reader that would block until there are more.
-#[derive(Default)]
-struct Arrived {
-    bytes: VecDeque<u8>,
-    any_came: bool,
-    complete: bool,
+    /// Lets the loop end before the body has.
+    fn unref(&self);
+
+    fn abort(&self, error: io::Error);
 }
 
 impl Body {
-    pub fn new(socket: Socket, gzip: bool, progress_timeout: Duration) -> Self {
-        let arrived = Arrived::default();
+    pub fn new(supplier: Weak<dyn Supplier>, codings: &[Coding]) -> Self {
         Self {
             feed: Feed::default(),
             trailers: OnceCell::new(),
-            socket: Cell::new(Some(socket)),
+            supplier: RefCell::new(Some(supplier)),
             flowing: Cell::new(true),
-            progress_timeout,
-            waiting: RefCell::new(if gzip {
-                Decoder::Gzip(Box::new(MultiGzDecoder::new(arrived)))
-            } else {
-                Decoder::Plain(arrived)
-            }),
+            waiting: RefCell::new(Decoder::new(codings)),
             discarded: Cell::new(None),
             error: RefCell::new(None),
             pump_requested: Cell::new(false),
         }
     }
 
+    fn supplier(&self) -> Option<Rc<dyn Supplier>> {
+        self.supplier.borrow().as_ref()?.upgrade()
+    }
+
+    fn stop_supplier(&self, error: io::Error) {
+        self.supplier().inspect(|supplier| supplier.abort(error));
+        self.supplier.take();
+    }
+
     pub fn push(self: &Rc<Self>, piece: &[u8]) {
         if let Some(discarded) = self.discarded.get() {
             self.discarded.set(Some(discarded + piece.len()));
             if discarded + piece.len() > MAX_DISCARDED_BYTES {
-                self.socket.take().inspect(Socket::destroy);
+                self.stop_supplier(io::Error::other("the response was dropped unread"));
             }
         } else if self.feed.is_flowing()
             && !self.feed.has_returned_bytes()
-            && matches!(&*self.waiting.borrow(), Decoder::Plain(arrived) if arrived.bytes.is_empty())
+            && self.waiting.borrow().is_idle()
         {
             self.deliver(piece);
             self.adjust_flow();
         } else {
-            self.waiting.borrow_mut().arrived().add(piece);
+            self.waiting.borrow_mut().input().bytes.extend(piece);
             self.pump();
         }
     }
 
-    /// Lets go of the connection, leaving it flowing.
+    /// Lets go of the supplier, leaving it flowing.
     pub fn detach(&self) {
         self.set_flowing(true);
-        self.socket.take();
+        self.supplier.take();
     }
 
     /// No more will arrive: the body is complete, with these trailers, or has failed.
     pub fn finish(self: &Rc<Self>, outcome: io::Result<Option<Fields>>) {
         match outcome {
             Ok(trailers) => {
-                self.waiting.borrow_mut().arrived().complete = true;
+                self.waiting.borrow_mut().input().complete = true;
                 trailers.map(|trailers| self.trailers.set(trailers));
             }
             Err(error) => _ = self.error.borrow_mut().get_or_insert(error),
@@ -110,7 +105,7 @@ impl Body {
 
     pub fn abort(self: &Rc<Self>, error: io::Error) {
         if self.feed.fail(copy_error(&error)) {
-            self.socket.take().inspect(|socket| socket.abort(error));
+            self.stop_supplier(error);
             self.request_pump();
         }
     }
@@ -121,15 +116,15 @@ impl Body {
             self.discarded.set(Some(0));
             // Nobody is waiting for these bytes, so the loop need not either.
             self.adjust_flow();
-            self.socket.get().inspect(|socket| _ = socket.unref());
+            self.supplier().inspect(|supplier| supplier.unref());
         }
     }
 
     /// Called after a change that may let waiting bytes, or the end, through.
     pub fn wake(self: &Rc<Self>) {
-        if self.socket.get().is_none()
+        if self.supplier.borrow().is_none()
             || self.feed.has_returned_bytes()
-            || !self.waiting.borrow_mut().arrived().bytes.is_empty()
+            || !self.waiting.borrow().is_idle()
         {
             self.request_pump();
         }
@@ -141,14 +136,9 @@ impl Body {
         self.set_flowing(keeping_up || self.discarded.get().is_some());
     }
 
-    /// While we are the ones who do not read, the server cannot be blamed for the lack of progress,
-    /// and the connection is no reason for the loop to live.
     fn set_flowing(&self, flowing: bool) {
-        if let Some(socket) = self.socket.get()
-            && self.flowing.replace(flowing) != flowing
-        {
-            socket.set_timeout_exactly(if flowing { self.progress_timeout } else { Duration::MAX });
-            if flowing { socket.reref().resume() } else { socket.unref().pause_until_failure() }
+        if self.flowing.replace(flowing) != flowing {
+            self.supplier().inspect(|supplier| supplier.set_flowing(flowing));
         }
     }
 
@@ -174,9 +164,8 @@ impl Body {
             match read {
                 Ok(0) => _ = self.feed.end(),
                 Ok(count) => self.deliver(&piece[..count]),
-                Err(error) if error.kind() != ErrorKind::WouldBlock => {
-                    self.abort(explain("the gzip body is damaged or cut short", error))
-                }
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() != ErrorKind::WouldBlock => self.abort(error),
                 Err(_) => match self.error.take() {
                     Some(error) => _ = self.feed.fail(error),
                     None => break,
@@ -199,59 +188,5 @@ impl Body {
         if !listeners_finished {
             self.abort(io::Error::other("a listener panicked"));
         }
-    }
-}
-
-impl Decoder {
-    fn arrived(&mut self) -> &mut Arrived {
-        match self {
-            Self::Plain(arrived) => arrived,
-            Self::Gzip(decoder) => decoder.get_mut(),
-        }
-    }
-
-    fn read_piece(&mut self, piece: &mut Vec<u8>) -> io::Result<usize> {
-        match self {
-            Self::Plain(arrived) => {
-                piece.resize(arrived.bytes.len().min(PIECE_BYTES), 0);
-                arrived.read(piece)
-            }
-            // No bytes at all are an empty body, whatever it claims to be.
-            Self::Gzip(decoder) if decoder.get_ref().complete && !decoder.get_ref().any_came => {
-                Ok(0)
-            }
-            Self::Gzip(decoder) => {
-                piece.resize(PIECE_BYTES, 0);
-                decoder.read(piece)
-            }
-        }
-    }
-}
-
-impl Arrived {
-    fn add(&mut self, piece: &[u8]) {
-        self.any_came |= !piece.is_empty();
-        self.bytes.extend(piece);
-    }
-}
-
-impl Read for Arrived {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.fill_buf()?;
-        self.bytes.read(buffer)
-    }
-}
-
-impl BufRead for Arrived {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        if self.bytes.is_empty() && !self.complete {
-            Err(ErrorKind::WouldBlock.into())
-        } else {
-            self.bytes.fill_buf()
-        }
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.bytes.consume(count);
     }
 }

@@ -1,26 +1,41 @@
 //! The HTTP client.
 //!
-//! A *call* is a request from start to finish. Each try at it, on one connection, is a *transfer*;
-//! a redirect or a retry starts another. The transfer pushes what arrives into a *body*, which
-//! holds it until it is asked for. Between transfers, connections rest in the *pool*.
+//! A *call* is a request from start to finish, and its *plan* is what it will send. Each try at it,
+//! on one connection, is a *transfer*; a redirect or a retry starts another. Only the transfer and
+//! the *pool*, where connections rest between transfers, deal in sockets and HTTP/1's framing. A new
+//! connection is made along a *route*, which may lead through a proxy. The transfer pushes what
+//! arrives into a *body*, which holds it until it is asked for, and then passes it through a *decoder*.
 
+mod addresses;
 mod body;
 mod call;
+mod charset;
+mod codings;
+mod decoder;
 mod options;
+mod plan;
 mod pool;
+mod proxy;
 mod request;
 mod response;
+mod route;
 mod transfer;
+mod tunnel;
+mod urls;
 
 use std::rc::Rc;
 use std::{fmt, io};
 
+pub use addresses::AddressRule;
 pub use options::ClientOptions;
+pub use proxy::Proxy;
 pub use request::ClientRequest;
 pub use response::ClientResponse;
 
 use crate::Promise;
 use crate::extend::{has_loop, loop_local};
+
+const USER_AGENT: &str = concat!("tidewheel/", env!("CARGO_PKG_VERSION"));
 
 /// The client behind [`fetch`]. Each loop has its own, as its connections belong to that loop.
 struct LoopsClient(Client);
@@ -34,7 +49,9 @@ impl Default for LoopsClient {
 /// Gets `url`, and resolves when the response's head has arrived. Any status is a success here.
 /// *(feature `fetch`)*
 ///
-/// Redirects are followed and gzip is undone. Dropping the promise unobserved cancels the request.
+/// Redirects are followed, compression is undone, and the environment's [`Proxy`] is used. Dropping
+/// the promise unobserved cancels the request. For a time limit that covers the body too, see
+/// [`ClientRequest::timeout`].
 ///
 /// ```
 /// use tidewheel::http;

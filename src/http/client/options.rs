@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use super::{AddressRule, Proxy};
 use crate::http::HeadLimits;
 use crate::tls;
 
-/// The options of a [`Client`](super::Client). `Duration::MAX` turns a time limit off. For a limit
-/// on a whole request, use [`Promise::timeout`](crate::Promise::timeout).
+/// The options of a [`Client`](super::Client). `Duration::MAX` turns a time limit off.
 /// *(feature `fetch`)*
 #[derive(Clone, Debug)]
 pub struct ClientOptions {
-    /// The time to look up a host and connect to it.
+    /// The time for each whole request, as [`ClientRequest::timeout`](super::ClientRequest::timeout)
+    /// sets it for one. It is off by default, since a download may rightly take hours.
+    pub timeout: Duration,
+    /// The time to look up a host and connect to it, through the proxy if there is one.
     pub connect_timeout: Duration,
     /// How long a request, or a body that is being read, may go without a byte moving.
     pub progress_timeout: Duration,
@@ -21,14 +24,18 @@ pub struct ClientOptions {
     pub head: HeadLimits,
     /// The most that `bytes()` and `text()` collect, counted after decoding.
     pub max_body: usize,
-    /// Whether to ask for gzip, and undo it. A proxy turns this off.
+    /// Whether to ask for compression, and undo it. A reverse proxy turns this off.
     pub decompress: bool,
-    /// How long an unused connection is kept.
+    /// How long an unused connection is kept, unless the server's `Keep-Alive` field says less.
     pub idle_timeout: Duration,
     /// How many unused connections are kept for each origin.
     pub max_idle: usize,
     /// Whom to trust, and the time for a handshake.
     pub tls: tls::ClientConfig,
+    /// The proxies to go through. By default, those that the environment names.
+    pub proxy: Proxy,
+    /// Where it may connect. By default, anywhere.
+    pub addresses: AddressRule,
 }
 
 impl ClientOptions {
@@ -38,7 +45,7 @@ impl ClientOptions {
     pub const PROGRESS_TIMEOUT: Duration = crate::http::Limits::PROGRESS_TIMEOUT;
     /// As in browsers.
     pub const MAX_REDIRECTS: usize = 20;
-    /// Counted after decoding, since a small gzip body can unfold to gigabytes.
+    /// Counted after decoding, since a small compressed body can unfold to gigabytes.
     pub const MAX_BODY: usize = 256 * 1024 * 1024;
     /// Below what most servers and load balancers allow, so that it is we who close.
     pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,6 +56,7 @@ impl ClientOptions {
 impl Default for ClientOptions {
     fn default() -> Self {
         Self {
+            timeout: Duration::MAX,
             connect_timeout: Self::CONNECT_TIMEOUT,
             progress_timeout: Self::PROGRESS_TIMEOUT,
             max_redirects: Self::MAX_REDIRECTS,
@@ -58,6 +66,8 @@ impl Default for ClientOptions {
             idle_timeout: Self::IDLE_TIMEOUT,
             max_idle: Self::MAX_IDLE,
             tls: tls::ClientConfig::default(),
+            proxy: Proxy::from_env(),
+            addresses: AddressRule::default(),
         }
     }
 }

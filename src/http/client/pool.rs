@@ -1,21 +1,38 @@
-//! Making connections, and keeping them between requests.
+//! Keeping connections between requests.
+//!
+//! A server may close an unused connection just as a request sets out on it. Most requests can then
+//! be sent again, but a POST cannot, so it takes only a connection that is unlikely to be closing.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
-use url::{Position, Url};
+use url::Url;
 
 use super::ClientOptions;
-use crate::error::explain;
-use crate::net::connect::{dial, socket_for};
-use crate::net::{Socket, ToAddress};
+use super::urls::origin_of;
+use crate::extend::{recent_uptime, uptime};
+use crate::net::Socket;
 use crate::stream::{Endpoint, Event, Events, Listener};
+
+/// How much sooner than the server's announced limit we give up a connection. Its clock started
+/// before ours, and a request needs time to get there.
+const SAFETY_MARGIN: Duration = Duration::from_secs(1);
+
+/// How long a server that announces no limit is sure to wait. The hastiest common ones allow two seconds.
+const ASSUMED_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The unused connections to one scheme, host and port. The one used last is on top, as the least
 /// likely to have been closed by the server.
-type Idle = Rc<RefCell<Vec<Socket>>>;
+type Idle = Rc<RefCell<Vec<Unused>>>;
+
+struct Unused {
+    socket: Socket,
+    /// The uptime until which the server can be expected to keep it open.
+    safe_until: Duration,
+}
 
 pub(super) struct Pool {
     pub options: ClientOptions,
@@ -33,13 +50,17 @@ impl Pool {
         Self { options, origins: RefCell::default() }
     }
 
-    /// An unused connection to the origin of `url`. If a failure could not be mended by a retry,
-    /// `check` spends a system call on making sure that the server has not closed it.
-    pub fn take(&self, url: &Url, check: bool) -> Option<Socket> {
+    /// An unused connection to the origin of `url`. If a failure could not be mended by a retry, it
+    /// is a fresh one, and a system call has made sure that the server has not closed it.
+    pub fn take(&self, url: &Url, may_retry: bool) -> Option<Socket> {
         let idle = Rc::clone(self.origins.borrow().get(origin_of(url))?);
         loop {
-            let socket = idle.borrow_mut().pop()?;
-            if socket.is_writable() && (!check || is_quiet(socket)) {
+            let Unused { socket, safe_until } = idle.borrow_mut().pop()?;
+            if !may_retry && uptime() > safe_until {
+                socket.destroy(); // A new one takes its place. The others are older still.
+                return None;
+            }
+            if socket.is_writable() && (may_retry || is_quiet(socket)) {
                 socket.remove_listener::<Resting>();
                 return Some(socket.reref());
             }
@@ -47,31 +68,20 @@ impl Pool {
         }
     }
 
-    pub fn connect(&self, url: &Url) -> Socket {
-        let host = url.host_str().unwrap_or_default();
-        let address = (host, url.port_or_known_default().unwrap_or_default()).to_address();
-        let peer = url[Position::BeforeHost..Position::BeforePath].to_owned();
-        let too_slow = move |error| Err(explain(format_args!("cannot connect to {peer}"), error));
-        let dialling = dial(address)
-            .timeout(self.options.connect_timeout)
-            .map(|result| result.unwrap_or_else(too_slow));
-        socket_for(match url.scheme() {
-            "https" => crate::tls::secure(
-                dialling,
-                host.trim_matches(['[', ']']).to_owned(),
-                self.options.tls.clone(),
-            ),
-            _ => dialling,
-        })
-    }
-
-    pub fn give_back(&self, url: &Url, socket: Socket) {
-        let idle = self.idle_list(origin_of(url));
-        idle.borrow_mut().push(socket.unref());
-        if idle.borrow().len() > self.options.max_idle {
-            idle.borrow_mut().remove(0).destroy();
+    /// `announced` is how long the server has said that it keeps an unused connection.
+    pub fn give_back(&self, url: &Url, socket: Socket, announced: Option<Duration>) {
+        let patience = announced.map(|limit| limit - SAFETY_MARGIN.min(limit / 2));
+        let kept_for = self.options.idle_timeout.min(patience.unwrap_or(Duration::MAX));
+        if kept_for.is_zero() {
+            return socket.destroy();
         }
-        socket.set_timeout_exactly(self.options.idle_timeout);
+        let safe_until = recent_uptime().saturating_add(patience.unwrap_or(ASSUMED_PATIENCE));
+        let idle = self.idle_list(origin_of(url));
+        idle.borrow_mut().push(Unused { socket: socket.unref(), safe_until });
+        if idle.borrow().len() > self.options.max_idle {
+            idle.borrow_mut().remove(0).socket.destroy();
+        }
+        socket.set_timeout_exactly(kept_for);
         socket.add_listener(
             Events::DATA | Events::END | Events::TIMEOUT | Events::CLOSE,
             Rc::new(Resting { idle, socket }),
@@ -97,7 +107,7 @@ impl Drop for Pool {
             .get_mut()
             .values()
             .flat_map(|idle| idle.take())
-            .for_each(|socket| socket.destroy());
+            .for_each(|unused| unused.socket.destroy());
     }
 }
 
@@ -105,12 +115,8 @@ impl Drop for Pool {
 impl Listener for Resting {
     fn on_event(self: Rc<Self>, _: Event<'_>) {
         self.socket.destroy();
-        self.idle.borrow_mut().retain(|socket| *socket != self.socket);
+        self.idle.borrow_mut().retain(|unused| unused.socket != self.socket);
     }
-}
-
-pub(super) fn origin_of(url: &Url) -> &str {
-    &url[..Position::BeforePath]
 }
 
 fn is_quiet(socket: Socket) -> bool {

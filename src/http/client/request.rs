@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 use std::{fmt, io};
 
 use super::ClientResponse;
-use super::call::{Call, Upload, parse_url};
+use super::call::{Call, Upload, misused};
+use super::plan::Plan;
 use super::pool::Pool;
 use crate::Promise;
 use crate::error::copy_error;
@@ -42,8 +44,8 @@ impl ClientRequest {
     #[track_caller]
     pub(super) fn new(pool: Rc<Pool>, method: &str, url: &str) -> Self {
         let (promise, resolver) = unreferenced_promise();
-        let call = match parse_url(url, None) {
-            Ok(url) => Some(Call::new(pool, method, url, resolver)),
+        let call = match Plan::new(method, url) {
+            Ok(plan) => Some(Call::new(pool, plan, resolver)),
             Err(error) => {
                 resolver.resolve(Err(error));
                 None
@@ -58,13 +60,21 @@ impl ClientRequest {
         match &self.0.call {
             Some(call) if call.upload.get() == Upload::NotBegun => {
                 let set = call.plan.borrow_mut().writer.set_field(name, value);
-                set.unwrap_or_else(|misuse| call.fail_for(misuse));
+                set.unwrap_or_else(|misuse| call.fail_to_send(misused(misuse)));
             }
-            Some(call) if call.socket.get().is_some() => {
+            Some(call) if call.current_transfer().is_some() => {
                 log::warn!("the request's head has been sent, so {name} is ignored")
             }
             _ => {}
         }
+        self
+    }
+
+    /// Gives the whole request `limit` from now, in place of
+    /// [`ClientOptions::timeout`](super::ClientOptions::timeout): connecting, redirects, and the
+    /// response up to its last byte. Past it, the response or its body fails with `TimedOut`.
+    pub fn timeout(&self, limit: Duration) -> &Self {
+        self.0.call.as_ref().inspect(|call| call.set_deadline(limit));
         self
     }
 

@@ -1,16 +1,17 @@
 //! A response, as the client's caller sees it.
 
 use std::cell::Cell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::{fmt, io};
 
 use url::Url;
 
 use super::ClientOptions;
-use super::body::Body;
+use super::body::{Body, Supplier};
+use super::charset::declared_charset;
+use super::codings::{Coding, MAX_CODINGS, coding_names};
 use crate::Promise;
 use crate::http::Fields;
-use crate::http::h1::{Framing, ResponseHead};
 use crate::net::Socket;
 use crate::stream::collect::{Collectable, collect};
 use crate::stream::endpoint::source_methods;
@@ -21,11 +22,14 @@ use crate::stream::{Bytes, Endpoint, Events, Listener, Source};
 /// *(feature `fetch`)*
 ///
 /// The body waits until it is asked for. If the last clone is dropped first, it is discarded.
+/// [`text`](Self::text) goes by the `charset` of `Content-Type`, and fails on a body that is still
+/// compressed. `on_text` and `on_line` read UTF-8.
 #[derive(Clone)]
 pub struct ClientResponse(Rc<Received>);
 
 struct Received {
-    head: ResponseHead,
+    status: u16,
+    fields: Fields,
     url: Rc<Url>,
     body: Rc<Body>,
     /// What the body will come to, if that is known.
@@ -35,38 +39,30 @@ struct Received {
 }
 
 impl ClientResponse {
+    /// `length` is that of the body as it is sent, if it is known.
     pub(super) fn new(
-        mut head: ResponseHead,
+        status: u16,
+        mut fields: Fields,
+        mut length: Option<u64>,
         url: Rc<Url>,
-        framing: Framing,
-        socket: Socket,
+        supplier: Weak<dyn Supplier>,
         options: &ClientOptions,
-    ) -> Self {
-        let is_gzip = |coding: &str| {
-            coding.eq_ignore_ascii_case("gzip") || coding.eq_ignore_ascii_case("x-gzip")
-        };
-        let gzip = options.decompress
-            && framing != Framing::Length(0)
-            && head.fields.get("content-encoding").is_some_and(is_gzip);
-        if gzip {
-            // Neither is true of the bytes that the caller gets.
-            head.fields.remove("content-encoding");
-            head.fields.remove("content-length");
+    ) -> io::Result<Self> {
+        // All of the codings are undone or none is, so that the fields always describe the bytes.
+        let known = (options.decompress && length != Some(0))
+            .then(|| coding_names(&fields).map(Coding::named).collect());
+        let codings: Vec<Coding> = known.flatten().unwrap_or_default();
+        if codings.len() > MAX_CODINGS {
+            let message = format!("the body has more than {MAX_CODINGS} content codings");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        } else if !codings.is_empty() {
+            fields.remove("content-encoding");
+            fields.remove("content-length");
+            length = None;
         }
-        let length = if let (Framing::Length(length), false) = (framing, gzip) {
-            Some(length)
-        } else {
-            None
-        };
-        let body = Rc::new(Body::new(socket, gzip, options.progress_timeout));
-        Self(Rc::new(Received {
-            head,
-            url,
-            body,
-            length,
-            max_body: options.max_body,
-            upgraded: Cell::new(None),
-        }))
+        let (body, max_body) = (Rc::new(Body::new(supplier, &codings)), options.max_body);
+        let upgraded = Cell::new(None);
+        Ok(Self(Rc::new(Received { status, fields, url, body, length, max_body, upgraded })))
     }
 
     pub(super) fn body(&self) -> &Rc<Body> {
@@ -82,7 +78,7 @@ impl ClientResponse {
 impl ClientResponse {
     /// The status.
     pub fn status(&self) -> u16 {
-        self.0.head.status()
+        self.0.status
     }
 
     /// Whether the status is 200 to 299.
@@ -90,7 +86,7 @@ impl ClientResponse {
         (200..300).contains(&self.status())
     }
 
-    /// The URL that answered, after any redirects.
+    /// The URL that answered, after any redirects, and without any name or password.
     pub fn url(&self) -> &str {
         self.0.url.as_str()
     }
@@ -100,7 +96,7 @@ impl ClientResponse {
         self.fields().get(name)
     }
 
-    /// Every header field's name and value, in order. When gzip is undone, `Content-Encoding` and
+    /// Every header field's name and value, in order. When compression is undone, `Content-Encoding` and
     /// `Content-Length` are left out.
     pub fn headers(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.fields().iter()
@@ -108,7 +104,7 @@ impl ClientResponse {
 
     /// The header fields, for repeated ones and raw values.
     pub fn fields(&self) -> &Fields {
-        self.0.head.fields()
+        &self.0.fields
     }
 
     /// The connection, once, if the request had an `Upgrade` field and the server answered 101.
@@ -213,10 +209,27 @@ impl Collectable for ClientResponse {
     fn announced_length(&self) -> Option<u64> {
         self.0.length
     }
+
+    fn text_decoder(&self) -> Box<dyn FnOnce(Vec<u8>) -> String> {
+        if let Some(coding) =
+            coding_names(self.fields()).last().filter(|_| self.0.length != Some(0))
+        {
+            let message =
+                format!("the body is not text: its Content-Encoding, {coding}, was not undone");
+            self.abort(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        // A byte-order mark outranks the declared character set, and is dropped.
+        let charset = declared_charset(self.fields());
+        Box::new(move |bytes| charset.decode(&bytes).0.into_owned())
+    }
 }
 
 impl fmt::Debug for ClientResponse {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.head.fmt(formatter)
+        formatter
+            .debug_struct("ClientResponse")
+            .field("status", &self.0.status)
+            .field("fields", &self.0.fields)
+            .finish_non_exhaustive()
     }
 }

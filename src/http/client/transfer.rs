@@ -1,20 +1,27 @@
-//! One try at a call, on one connection: reading the response, and what becomes of the connection.
+//! One try at a call, on one HTTP/1 connection: writing the request, reading the response, and what
+//! becomes of the connection.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
 
-use url::Url;
+use url::{Position, Url};
 
-use super::ClientResponse;
-use super::body::Body;
-use super::call::{Call, Upload};
-use super::pool::origin_of;
+use super::body::{Body, Supplier};
+use super::call::{Call, Upload, misused};
+use super::codings::ACCEPT_ENCODING;
+use super::plan::{Plan, Redirect};
+use super::route::Route;
+use super::urls::{authority_of, origin_of};
+use super::{ClientOptions, ClientResponse, USER_AGENT};
 use crate::error::explain;
 use crate::extend::Scope;
-use crate::http::h1::{BodyDecoder, Framing, HeadReader, Malformed, ResponseHead};
+use crate::http::Fields;
+use crate::http::h1::{BodyDecoder, Framing, HeadReader, Malformed, Misuse, ResponseHead};
 use crate::net::Socket;
-use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
+use crate::stream::reading::Readable;
+use crate::stream::{Endpoint, Event, Events, Listener, Sink, copy_error};
 
 /// Interim responses count as progress, so without a bound a server could send them for ever.
 const MAX_INTERIM_RESPONSES: u8 = 100;
@@ -23,6 +30,7 @@ pub(super) struct Transfer {
     call: Rc<Call>,
     url: Rc<Url>,
     socket: Socket,
+    may_pool: bool,
     /// The connection has been used before and has said nothing since, so a failure may only mean
     /// that the server had just closed it.
     may_be_stale: Cell<bool>,
@@ -46,23 +54,50 @@ enum Stage {
 }
 
 /// What the response says about the rest of the connection's life.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Outlook {
     reusable: bool,
     wants_rest_of_request: bool,
+    announced_idle_limit: Option<Duration>,
 }
 
+/// # The request
 impl Transfer {
-    pub fn attach(call: &Rc<Call>, url: Rc<Url>, socket: Socket, reused: bool) {
-        let transfer = Self {
+    /// Sends the head, and the body too if that is whole. The connection owns the transfer.
+    pub fn start(call: &Rc<Call>, may_reuse: bool) -> io::Result<Weak<Self>> {
+        let (pool, mut plan) = (&call.pool, call.plan.borrow_mut());
+        let (url, may_retry) = (Rc::clone(&plan.url), plan.may_retry());
+        let (route, may_pool) = match Route::to(&url, &pool.options)? {
+            // A proxy that forwards does not pass an upgrade on. The tunnel that it takes instead is
+            // kept apart from the pool, where it would be mistaken for a connection to the proxy.
+            Route::Forwarded(proxy) if plan.writer.has_field("Upgrade") => {
+                (Route::Tunnel(proxy), false)
+            }
+            route => (route, true),
+        };
+        begin_message(&mut plan, route, &pool.options).map_err(misused)?;
+        let whole = match plan.whole_body.clone() {
+            Some(body) => Some((plan.writer.frame(body.len(), true).map_err(misused)?, body)),
+            None => None,
+        };
+
+        let reused = if may_reuse && may_pool { pool.take(&url, may_retry) } else { None };
+        let socket = reused.unwrap_or_else(|| route.connect(&url, &pool.options));
+        call.scope.adopt(socket.0);
+        if let Some((frame, body)) = whole {
+            frame.write_shared_to(socket, body);
+        }
+        let reused = reused.is_some();
+        let transfer = Rc::new(Self {
             call: Rc::clone(call),
             url,
             socket,
+            may_pool,
             may_be_stale: Cell::new(reused),
             connected: Cell::new(reused),
             interim_responses: Cell::new(0),
             stage: RefCell::new(Stage::Head(HeadReader::default())),
-        };
+        });
         let limit = call.pool.options.progress_timeout;
         if reused {
             socket.set_timeout_exactly(limit);
@@ -75,17 +110,74 @@ impl Transfer {
             | Events::DRAIN
             | Events::TIMEOUT
             | Events::CLOSE;
-        socket.add_listener(events, Rc::new(transfer));
+        socket.add_listener(events, transfer.clone());
+        Ok(Rc::downgrade(&transfer))
     }
 
-    fn read(&self, mut input: &[u8]) -> Result<(), Malformed> {
+    /// Sends a piece of a streamed body. Returns whether there is room for more.
+    pub fn write(&self, piece: &[u8], last: bool) -> bool {
+        let mut plan = self.call.plan.borrow_mut();
+        let sent = plan.writer.frame(piece.len(), last).map(|it| it.write_to(self.socket, piece));
+        drop(plan);
+        let has_room =
+            sent.map_err(|misuse| self.call.fail_to_send(misused(misuse))).unwrap_or(false);
+        if last {
+            let call = Rc::clone(&self.call);
+            self.socket.on_flushed(move || call.close_upload(None));
+            self.release_if_done();
+        }
+        has_room
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.socket.has_room()
+    }
+}
+
+fn begin_message(plan: &mut Plan, route: Route<'_>, options: &ClientOptions) -> Result<(), Misuse> {
+    let Plan { method, url, writer, whole_body, .. } = plan;
+    // A part of a compressed stream cannot be unfolded.
+    let decodes = options.decompress && !writer.has_field("Range");
+    let (start, credentials) = match route {
+        Route::Direct => (Position::BeforePath, None),
+        Route::Forwarded(proxy) => (Position::BeforeScheme, proxy.credentials.as_deref()),
+        Route::Tunnel(_) => {
+            writer.remove_field("Proxy-Authorization"); // The server would get it.
+            (Position::BeforePath, None)
+        }
+    };
+    let defaults = [
+        ("Host", authority_of(url)),
+        ("User-Agent", USER_AGENT),
+        ("Accept", "*/*"),
+        ("Accept-Encoding", if decodes { ACCEPT_ENCODING } else { "identity" }),
+        ("Proxy-Authorization", credentials.unwrap_or_default()),
+    ];
+    let defaults = &defaults[..defaults.len() - usize::from(credentials.is_none())];
+    let length = whole_body.as_ref().map(|body| body.len() as u64);
+    writer.begin(method, &url[start..Position::AfterQuery], defaults, length)
+}
+
+/// # The response
+impl Transfer {
+    /// The response's body, while it is arriving.
+    pub fn body(&self) -> Option<Rc<Body>> {
+        if let Stage::Body { body, .. } = &*self.stage.borrow() {
+            Some(Rc::clone(body))
+        } else {
+            None
+        }
+    }
+
+    fn read(self: &Rc<Self>, mut input: &[u8]) -> io::Result<()> {
         self.may_be_stale.set(false);
         let (limits, mut redirect) = (self.call.pool.options.head, None);
         loop {
             // The stage is taken out, because listeners run below and may call back in.
             match self.stage.replace(Stage::Nothing) {
                 Stage::Head(mut reader) => {
-                    let mut head = ResponseHead::default();
+                    let mut head =
+                        ResponseHead::without_body(self.call.plan.borrow().method == "HEAD");
                     let complete = reader.read_response(&mut input, limits, &mut head);
                     self.stage.replace(Stage::Head(reader));
                     if !complete? {
@@ -112,58 +204,73 @@ impl Transfer {
                     });
                     body.push(piece?);
                 }
-                Stage::Answered(_) => return Err(Malformed::Syntax("data after the response")),
+                Stage::Answered(_) => {
+                    return Err(Malformed::Syntax("data after the response").into());
+                }
                 waiting => {
                     self.stage.replace(waiting);
                     break;
                 }
             }
         }
-        if let Some((status, location)) = redirect {
-            self.call.socket.take();
-            self.call.follow_redirect(status, &location);
+        if let Some(redirect) = redirect {
+            self.call.follow(&redirect);
         }
         Ok(())
     }
 
-    /// Returns the status and location of a redirect that is to be followed.
+    /// Returns the redirect, if it is one that is to be followed.
     fn on_head(
-        &self,
+        self: &Rc<Self>,
         head: ResponseHead,
         input: &mut &[u8],
-    ) -> Result<Option<(u16, String)>, Malformed> {
+    ) -> io::Result<Option<Redirect>> {
         let (call, status, options) = (&self.call, head.status(), &self.call.pool.options);
         let plan = call.plan.borrow();
         let switches = status == 101 && plan.writer.has_field("Upgrade");
         if status < 200 && !switches {
             self.interim_responses.update(|count| count + 1);
             let tolerable = status != 101 && self.interim_responses.get() <= MAX_INTERIM_RESPONSES;
-            return if tolerable { Ok(None) } else { Err(Malformed::Syntax("interim response")) };
+            return if tolerable {
+                Ok(None)
+            } else {
+                Err(Malformed::Syntax("interim response").into())
+            };
         }
         let framing = head.framing(&plan.method);
-        let reusable = head.keep_alive() && !plan.writer.wants_close() && plan.method != "CONNECT";
+        let reusable = self.may_pool
+            && head.keep_alive()
+            && !plan.writer.wants_close()
+            && plan.method != "CONNECT";
         drop(plan);
 
-        let redirect = call.redirect_target(&head).map(|location| (status, location.to_owned()));
+        let redirect = Redirect::of(status, head.fields()).filter(|_| options.max_redirects > 0);
         if redirect.is_some() && call.upload.get() == Upload::Streaming {
             call.close_upload(Some(io::Error::other(
                 "the server redirected the request before its end",
             )));
             self.socket.end();
         }
+        let announced_idle_limit = announced_idle_limit(head.fields());
+        let length = if let Framing::Length(length) = framing { Some(length) } else { None };
+        let (url, supplier) = (Rc::clone(&self.url), Rc::downgrade(self));
         let mut response =
-            ClientResponse::new(head, Rc::clone(&self.url), framing, self.socket, options);
+            ClientResponse::new(status, head.fields, length, url, supplier, options)?;
         let body = Rc::clone(response.body());
         if switches {
             body.detach();
             body.finish(Ok(None));
             self.stage.replace(Stage::Nothing);
             self.detach(None);
-            self.socket.set_timeout(std::time::Duration::ZERO);
+            self.socket.set_timeout(Duration::ZERO);
             self.socket.unshift(std::mem::take(input));
             response.keep_socket(self.socket);
         } else {
-            let outlook = Outlook { reusable, wants_rest_of_request: reusable && status < 300 };
+            let outlook = Outlook {
+                reusable,
+                wants_rest_of_request: reusable && status < 300,
+                announced_idle_limit,
+            };
             let (decoder, until_close) =
                 (BodyDecoder::new(framing), framing == Framing::UntilClose);
             self.stage.replace(Stage::Body {
@@ -183,7 +290,7 @@ impl Transfer {
     }
 
     /// When both the request and the response are complete, the connection is pooled or closed.
-    pub fn release_if_done(&self) {
+    fn release_if_done(&self) {
         let Stage::Answered(outlook) = *self.stage.borrow() else { return };
         let still_writing = self.is_current() && self.call.upload.get() == Upload::Streaming;
         if still_writing && outlook.wants_rest_of_request {
@@ -195,7 +302,7 @@ impl Transfer {
         );
         match self.socket.queued_bytes() {
             0 if outlook.reusable && !still_writing && self.socket.is_writable() => {
-                self.call.pool.give_back(&self.url, self.socket)
+                self.call.pool.give_back(&self.url, self.socket, outlook.announced_idle_limit)
             }
             1.. if outlook.wants_rest_of_request => self.socket.end(),
             _ => self.socket.destroy(),
@@ -205,14 +312,14 @@ impl Transfer {
     fn detach(&self, upload_error: Option<io::Error>) {
         self.socket.remove_listener::<Self>();
         if self.is_current() {
-            self.call.socket.take();
+            self.call.transfer.take();
             self.call.close_upload(upload_error);
         }
     }
 
     /// False once the call has failed, or has moved on to another connection.
     fn is_current(&self) -> bool {
-        self.call.socket.get() == Some(self.socket)
+        std::ptr::eq(self.call.transfer.borrow().as_ptr(), self)
     }
 
     fn on_end(&self) {
@@ -220,10 +327,11 @@ impl Transfer {
         if !ends_body {
             return self.fail(Malformed::Truncated.into());
         }
-        if let Stage::Body { body, .. } = self
-            .stage
-            .replace(Stage::Answered(Outlook { reusable: false, wants_rest_of_request: false }))
-        {
+        // Nothing but the end itself says that such a body is whole (RFC 9112, 9.8).
+        if let Err(error) = self.socket.check_end() {
+            return self.fail(error);
+        }
+        if let Stage::Body { body, .. } = self.stage.replace(Stage::Answered(Outlook::default())) {
             body.detach();
             self.release_if_done();
             body.finish(Ok(None));
@@ -237,7 +345,7 @@ impl Transfer {
         if self.is_current()
             && self.may_be_stale.get()
             && error.kind() != ErrorKind::TimedOut
-            && self.call.may_retry()
+            && self.call.plan.borrow().may_retry()
         {
             return self.call.start_transfer(false);
         }
@@ -259,6 +367,37 @@ impl Transfer {
     }
 }
 
+/// The `timeout` in a field such as `Keep-Alive: timeout=5, max=100`.
+fn announced_idle_limit(fields: &Fields) -> Option<Duration> {
+    let parameters = fields.get_all("keep-alive").flat_map(|list| list.split([',', ';']));
+    let (_, seconds) = parameters
+        .filter_map(|parameter| parameter.split_once('='))
+        .find(|(name, _)| name.trim().eq_ignore_ascii_case("timeout"))?;
+    seconds.trim().trim_matches('"').parse().ok().map(Duration::from_secs)
+}
+
+impl Supplier for Transfer {
+    /// While we are the ones who do not read, the server cannot be blamed for the lack of progress,
+    /// and the connection is no reason for the loop to live.
+    fn set_flowing(&self, flowing: bool) {
+        if flowing {
+            self.socket.set_timeout_exactly(self.call.pool.options.progress_timeout);
+            self.socket.reref().resume();
+        } else {
+            self.socket.set_timeout_exactly(Duration::MAX);
+            self.socket.unref().pause_until_failure();
+        }
+    }
+
+    fn unref(&self) {
+        self.socket.unref();
+    }
+
+    fn abort(&self, error: io::Error) {
+        self.socket.abort(error);
+    }
+}
+
 impl Listener for Transfer {
     fn on_event(self: Rc<Self>, event: Event<'_>) {
         let limit = self.call.pool.options.progress_timeout;
@@ -267,9 +406,7 @@ impl Listener for Transfer {
                 self.connected.set(true);
                 self.socket.set_timeout_exactly(limit);
             }
-            Event::Data(input) => {
-                self.read(input).unwrap_or_else(|malformed| self.fail(malformed.into()))
-            }
+            Event::Data(input) => self.read(input).unwrap_or_else(|error| self.fail(error)),
             Event::End => self.on_end(),
             Event::Drain if self.is_current() && !self.call.listeners.emit(Event::Drain) => {
                 self.call.fail(io::Error::other("a listener panicked"));

@@ -1,7 +1,8 @@
 //! Where a body ends (RFC 9112, 6.3).
 //!
 //! If two programs on the way disagree about this, one takes part of a body for a request, which
-//! is called request smuggling. So a message that could be read in two ways is refused.
+//! is called request smuggling. So a request that could be read in two ways is refused. A response
+//! is read as the RFC ranks its fields, and its connection is not used again.
 
 use super::chunked::ChunkedDecoder;
 use super::syntax::{decimal, is_named, list};
@@ -31,6 +32,9 @@ pub(super) struct FramingFields {
     has_transfer_encoding: bool,
     codings: usize,
     ends_in_chunked: bool,
+    any_chunked: bool,
+    /// A coding other than `chunked`, and than `identity`, which old servers send to mean none.
+    any_unknown: bool,
     close: bool,
     keep_alive: bool,
     pub upgrade: bool,
@@ -56,6 +60,8 @@ impl FramingFields {
             for coding in list(field.value) {
                 self.codings += 1;
                 self.ends_in_chunked = is_named(coding, b"chunked");
+                self.any_chunked |= self.ends_in_chunked;
+                self.any_unknown |= !self.ends_in_chunked && !is_named(coding, b"identity");
             }
         } else if is_named(field.name, b"connection") {
             for option in list(field.value) {
@@ -78,6 +84,17 @@ impl FramingFields {
             Err(Malformed::UnknownCoding)
         } else {
             Ok(Some(Framing::Chunked))
+        }
+    }
+
+    /// [`framing`](Self::framing) for a response. `chunked` outranks a length, and counts once even
+    /// if a server and its proxy have both announced it.
+    pub fn lenient_framing(&self) -> Result<Framing, Malformed> {
+        match self.length {
+            _ if self.any_unknown => Err(Malformed::UnknownCoding),
+            _ if self.any_chunked => Ok(Framing::Chunked),
+            Some(length) => Ok(Framing::Length(length)),
+            None => Ok(Framing::UntilClose),
         }
     }
 

@@ -10,19 +10,33 @@ use super::{Frame, Misuse};
 pub struct RequestWriter {
     fields: MessageWriter,
     message: MessageWriter,
+    /// The value of the `Cookie` field so far.
+    cookies: Vec<u8>,
 }
 
 impl RequestWriter {
-    /// Adds a field, or replaces it if it can have only one value.
+    /// Adds a field, or replaces it if it can have only one value. White space around the value,
+    /// such as the newline of a token that was read from a file, is no part of it.
     pub fn set_field(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
         if self.fields.buffer.capacity() == 0 {
             self.fields.buffer.reserve(256); // The usual fields, without growing in steps.
         }
-        self.fields.set_field(name, value)
+        let value = value.trim_ascii();
+        if !name.eq_ignore_ascii_case("cookie") {
+            return self.fields.set_field(name, value);
+        }
+        // A request may have only one, and its separator is not a comma (RFC 6265, 5.4).
+        let separator: &[u8] = if self.cookies.is_empty() { b"" } else { b"; " };
+        self.cookies.extend([separator, value].concat());
+        self.fields.remove_field(name);
+        self.fields.set_field(name, &self.cookies)
     }
 
     /// Removes every field of this name.
     pub fn remove_field(&mut self, name: &str) {
+        if name.eq_ignore_ascii_case("cookie") {
+            self.cookies.clear();
+        }
         self.fields.remove_field(name);
     }
 

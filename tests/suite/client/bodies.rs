@@ -1,17 +1,13 @@
-use std::io::{Read, Write};
+use std::io::Read;
 
 use tidewheel::fs;
 use tidewheel::http::{self, Client, ClientOptions};
 
+use super::codings::gzip;
 use super::{OK, Scripted, url_of};
 use crate::http::{echo, serve};
 use crate::support::allocator::growth_from_now;
 use crate::support::{KIB, MIB, Record, Slot, TestLoop, pattern, secs};
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).and(encoder.finish()).unwrap()
-}
 
 fn gzip_server(body: Vec<u8>) -> String {
     url_of(serve(move |_, res| res.header("Content-Encoding", "gzip").end(&body)))

@@ -3,7 +3,7 @@ use std::io::ErrorKind;
 use tidewheel::http::{self, Client, ClientOptions};
 use tidewheel::{Promise, net};
 
-use super::{OK, Scripted, text_of, url_of};
+use super::{OK, Scripted, direct, text_of, url_of};
 use crate::http::{hello, serve};
 use crate::support::{KIB, Record, Slot, TestLoop, ms, secs};
 
@@ -139,9 +139,10 @@ fn timeouts_name_the_step_and_the_host() {
     net::set_resolver(move |_| {
         Err(std::io::Error::other(stuck.lock().unwrap().recv().unwrap_err()))
     });
-    let impatient = Client::new(ClientOptions { connect_timeout: secs(2), ..Default::default() });
+    let impatient = Client::new(ClientOptions { connect_timeout: secs(2), ..direct() });
+    let patient = Client::new(direct());
     for (response, limit) in
-        [(impatient.fetch("http://stuck.test/"), 2), (http::fetch("http://stuck.test/"), 10)]
+        [(impatient.fetch("http://stuck.test/"), 2), (patient.fetch("http://stuck.test/"), 10)]
     {
         event_loop.pass(secs(limit));
         let error = event_loop.wait(response).unwrap_err();

@@ -12,8 +12,10 @@ fn a_request_has_the_usual_fields_and_the_right_framing() {
     let host = server.url.trim_start_matches("http://");
     let _get = http::fetch(format!(" {}/é b/../c?q=1 2#part ", server.url));
     let agent = concat!("tidewheel/", env!("CARGO_PKG_VERSION"));
+    let br = if cfg!(feature = "brotli") { ", br" } else { "" };
+    let zstd = if cfg!(feature = "zstd") { ", zstd" } else { "" };
     let expected = format!(
-        "GET /c?q=1%202 HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\nAccept: */*\r\nAccept-Encoding: gzip\r\n\r\n"
+        "GET /c?q=1%202 HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\nAccept: */*\r\nAccept-Encoding: gzip, deflate{br}{zstd}\r\n\r\n"
     );
     let (_first, head) = server.accept();
     assert_eq!(head, expected);
@@ -100,7 +102,9 @@ fn a_bad_request_is_an_error_and_nothing_is_sent() {
         (http::fetch("example.test/path"), "must begin with http://"),
         (http::fetch("file:///etc/hosts"), "must begin with http://"),
         (http::fetch("http://127.0.0.1:99999/"), "port"),
-        (http::fetch("http://user:secret@127.0.0.1/"), "Authorization"),
+        (http::fetch("http://user:secret@127.0.0.1:99999/"), "port"),
+        (http::fetch("http://user:secret/@127.0.0.1/"), "port"),
+        (http::fetch("user:secret@127.0.0.1"), "must begin with http://"),
         (http::request("GET / HTTP/1.1\r\nX:", url).send(""), "method"),
         (
             http::request("GET", url).header("A", "b\r\nInjected: yes").send(""),

@@ -1,14 +1,22 @@
 mod bodies;
+mod codings;
 mod connections;
 mod examples;
+mod failures;
 mod messages;
+mod odd_replies;
+mod odd_requests;
+#[cfg(all(unix, feature = "websocket"))]
+mod real_peers;
 mod redirects;
+mod routes;
+mod time_limits;
 
 use std::io;
 use std::net::TcpListener;
 
 use tidewheel::Promise;
-use tidewheel::http::{self, ClientResponse};
+use tidewheel::http::{self, ClientOptions, ClientResponse, Proxy};
 
 use crate::support::{Peer, TestLoop};
 
@@ -35,12 +43,24 @@ impl<'a> Scripted<'a> {
         (peer, head)
     }
 
+    #[track_caller]
+    pub fn expect_no_connection(&self) {
+        self.event_loop.settle();
+        self.listener.set_nonblocking(true).unwrap();
+        assert_eq!(self.listener.accept().unwrap_err().kind(), io::ErrorKind::WouldBlock);
+    }
+
     /// Fetches from it, and answers with `wire`.
     pub fn exchange(&self, wire: impl AsRef<[u8]>) -> (Peer<'a>, io::Result<ClientResponse>) {
         let (response, (mut peer, _)) = (http::fetch(&self.url), self.accept());
         peer.send(wire);
         (peer, self.event_loop.wait(response))
     }
+}
+
+/// The default options, less any proxy that the environment names.
+pub fn direct() -> ClientOptions {
+    ClientOptions { proxy: Proxy::none(), ..Default::default() }
 }
 
 pub fn text_of(response: Promise<io::Result<ClientResponse>>) -> Promise<io::Result<String>> {
