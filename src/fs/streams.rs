@@ -5,7 +5,6 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::Duration;
 
 use super::{on_pool, open_to_append};
 use crate::BlockingPool;
@@ -44,7 +43,7 @@ pub fn stream_from(reader: impl Read + Send + 'static, name: &str) -> Socket {
 
 /// A file waits for its reader as long as it takes, which costs the loop nothing.
 fn as_file(socket: Socket) -> Socket {
-    socket.set_limits(Limits { linger: Duration::MAX, ..Limits::patient() });
+    socket.set_limits(Limits::patient());
     socket.unref()
 }
 

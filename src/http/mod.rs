@@ -26,6 +26,8 @@ pub mod codec;
 mod date;
 mod frame;
 pub mod h1;
+#[cfg(feature = "json")]
+mod json;
 mod message;
 mod server;
 #[cfg(feature = "tower")]
@@ -39,4 +41,4 @@ pub use h1::{Fields, HeadLimits};
 pub use server::Folder;
 pub use server::{Finished, Limits, Request, Response, Server, create_async_server, create_server};
 #[cfg(feature = "tower")]
-pub use tower::{RequestBody, create_tower_server};
+pub use tower::{OnUpgrade, RequestBody, create_tower_server};

@@ -13,8 +13,9 @@ use super::acceptor::{Acceptor, Admit, Incoming};
 use super::connect::{Dialling, socket_for};
 use super::{Limits, Socket, ToAddress, tcp};
 use crate::error::explain;
-use crate::extend::{Scope, has_loop, unreferenced_promise};
+use crate::extend::{Scope, has_loop, loop_local, unreferenced_promise};
 use crate::stream::listener_list::CallbackList;
+use crate::stream::outcomes::Outcomes;
 use crate::stream::sweep::Sweep;
 use crate::stream::{Endpoint, Settings, Transport};
 use crate::{Promise, Resolver, Timer, Watch, Watcher, set_timeout};
@@ -74,6 +75,7 @@ pub struct CloseReport {
 /// What an accepted connection must go through before it is announced.
 pub(crate) type Handshake = Rc<dyn Fn(Box<dyn Transport>) -> Dialling>;
 
+type History = Outcomes<CloseReport, 4096>;
 type ConnectionListeners = CallbackList<dyn FnMut(Socket)>;
 
 struct State {
@@ -136,10 +138,11 @@ impl Watch for RefCell<State> {
         "server"
     }
 
-    fn on_close(&self, _: Watcher) {
+    fn on_close(&self, watcher: Watcher) {
         let done = Closing { done: true, ..Closing::default() };
         let Closing { waiting, report, .. } =
             self.borrow_mut().closing.replace(done).unwrap_or_default();
+        loop_local::<History>().remember(watcher, report);
         for (resolver, deadline) in waiting {
             deadline.cancel();
             resolver.resolve(report);
@@ -281,7 +284,8 @@ impl Server {
             }
             Some(promise)
         });
-        closing.flatten().unwrap_or_else(|| Promise::resolved(CloseReport::default()))
+        let remembered = || has_loop().then(loop_local::<History>)?.find(self.0, |report| *report);
+        closing.flatten().unwrap_or_else(|| Promise::resolved(remembered().unwrap_or_default()))
     }
 
     /// Lets the loop end while this server listens. Its connections still keep the loop alive.

@@ -9,7 +9,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Read};
 use std::rc::Rc;
-use std::time::Duration;
 
 use mio::Interest;
 use mio::unix::pipe::Receiver;
@@ -59,7 +58,7 @@ impl ChildOutput {
         let receiver = RefCell::new(Some(receiver));
         let pipe = Rc::new(Pipe { child, receiver, moved, latest_read, child_has_exited, kept });
         let settings = Settings {
-            limits: Limits { linger: Duration::MAX, ..Limits::patient() },
+            limits: Limits::patient(),
             report_close: Some(Rc::new(move |_| child.run_again())),
             ..Settings::default()
         };

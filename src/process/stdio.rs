@@ -7,7 +7,6 @@ use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::rc::Rc;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use crate::BlockingPool;
 use crate::extend::loop_local;
@@ -36,7 +35,7 @@ pub fn stdin() -> Socket {
         return socket;
     }
     let socket = Socket::connecting();
-    socket.set_limits(Limits { linger: Duration::MAX, ..Limits::patient() });
+    socket.set_limits(Limits::patient());
     match interruptible_stdin() {
         Ok((reader, interrupter)) => {
             let mut transport =

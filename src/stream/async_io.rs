@@ -5,13 +5,13 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures_core::Stream;
 use futures_io::{AsyncRead, AsyncWrite};
 use send_wrapper::SendWrapper;
 
 use super::reading::{NextChunk, Readable, next_chunk, wait_for};
-use super::{Endpoint, Events, Socket};
+use super::{Endpoint, Events, Socket, Source};
 use crate::Promise;
 
 /// A source of bytes as a `Stream` of chunks and as an `AsyncRead`. Dropping it loses no bytes.
@@ -27,6 +27,9 @@ pub struct Reader(SendWrapper<Chunks>);
 struct Chunks {
     next_chunk: Box<dyn Fn() -> NextChunk>,
     put_back: Box<dyn Fn(Bytes)>,
+    source: Box<dyn Source>,
+    /// While part of a chunk is unread the source is held, so that it cannot end before that is put back.
+    is_holding: bool,
     waiting: Option<NextChunk>,
     unread: Bytes,
     has_failed: bool,
@@ -34,9 +37,11 @@ struct Chunks {
 
 impl Reader {
     pub(crate) fn new(source: &impl Readable) -> Self {
-        source.claim();
+        source.set_claimed(true);
         let (source, same_source) = (source.clone(), source.clone());
         Self(SendWrapper::new(Chunks {
+            source: Box::new(source.clone()),
+            is_holding: false,
             next_chunk: Box::new(move || next_chunk(&source)),
             put_back: Box::new(move |bytes| same_source.put_back(bytes)),
             waiting: None,
@@ -54,6 +59,18 @@ impl Chunks {
             self.unread = chunk.unwrap_or_default();
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn take_unread(&mut self, count: usize) -> Bytes {
+        let taken = self.unread.split_to(count.min(self.unread.len()));
+        let has_more = !self.unread.is_empty();
+        if !has_more {
+            self.unread = Bytes::new(); // An idle reader holds no buffer.
+        }
+        if std::mem::replace(&mut self.is_holding, has_more) != has_more {
+            self.source.set_held(has_more);
+        }
+        taken
     }
 }
 
@@ -78,7 +95,7 @@ impl Stream for Reader {
             return Poll::Ready(None);
         }
         ready!(chunks.poll_fill(context)).inspect_err(|_| chunks.has_failed = true)?;
-        Poll::Ready(Some(std::mem::take(&mut chunks.unread)).filter(|it| !it.is_empty()).map(Ok))
+        Poll::Ready(Some(chunks.take_unread(usize::MAX)).filter(|it| !it.is_empty()).map(Ok))
     }
 }
 
@@ -89,20 +106,17 @@ impl AsyncRead for Reader {
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
         ready!(self.0.poll_fill(context))?;
-        let unread = &mut self.0.unread;
-        let count = buffer.len().min(unread.len());
-        unread.copy_to_slice(&mut buffer[..count]);
-        if unread.is_empty() {
-            *unread = Bytes::new(); // An idle reader holds no buffer.
-        }
-        Poll::Ready(Ok(count))
+        let taken = self.0.take_unread(buffer.len());
+        buffer[..taken.len()].copy_from_slice(&taken);
+        Poll::Ready(Ok(taken.len()))
     }
 }
 
 impl Drop for Chunks {
     fn drop(&mut self) {
         if !self.unread.is_empty() {
-            (self.put_back)(std::mem::take(&mut self.unread));
+            (self.put_back)(self.unread.clone());
+            self.take_unread(usize::MAX);
         }
     }
 }
@@ -189,7 +203,7 @@ impl AsyncWrite for AsyncSocket {
 
 impl Drop for AsyncSocket {
     fn drop(&mut self) {
-        self.socket.unclaim();
+        self.socket.set_claimed(false);
         self.socket.end();
     }
 }

@@ -63,7 +63,9 @@ struct Budget {
     limit: Cell<usize>,
     backlog_bytes: Cell<usize>,
     intake_bytes: Cell<usize>,
-    backlogs: RefCell<BTreeSet<(usize, Socket)>>,
+    /// By size, and then by number, since a socket and its protocol may each have one.
+    backlogs: RefCell<BTreeMap<(usize, u64), Socket>>,
+    next_backlog: Cell<u64>,
     /// The numbers of the intakes that are not small. The lowest is the oldest.
     large: RefCell<BTreeSet<u64>>,
     waiting: RefCell<BTreeMap<u64, Resolver<()>>>,
@@ -71,20 +73,37 @@ struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        let (backlog_bytes, intake_bytes, backlogs, large, waiting) = Default::default();
-        Self { limit: MEMORY_BUDGET.into(), backlog_bytes, intake_bytes, backlogs, large, waiting }
+        let (backlog_bytes, intake_bytes, backlogs, next_backlog, large, waiting) =
+            Default::default();
+        Self {
+            limit: MEMORY_BUDGET.into(),
+            backlog_bytes,
+            intake_bytes,
+            backlogs,
+            next_backlog,
+            large,
+            waiting,
+        }
     }
 }
 
 impl Budget {
     /// A reply that is larger than the whole budget is left out. It is accepted, but only one such.
     fn used(&self) -> usize {
-        let oversized = self.oversized().map_or(0, |(bytes, _)| bytes);
+        let oversized = self.oversized().unwrap_or(0);
         self.intake_bytes.get() + self.backlog_bytes.get() - oversized
     }
 
-    fn oversized(&self) -> Option<(usize, Socket)> {
-        self.backlogs.borrow().last().copied().filter(|(bytes, _)| *bytes > self.limit.get())
+    fn oversized(&self) -> Option<usize> {
+        let largest = self.backlogs.borrow().last_key_value().map(|((bytes, _), _)| *bytes);
+        largest.filter(|bytes| *bytes > self.limit.get())
+    }
+
+    /// Stops counting a backlog, if it is still counted, and returns its socket.
+    fn remove_backlog(&self, (bytes, number): (usize, u64)) -> Option<Socket> {
+        let socket = self.backlogs.borrow_mut().remove(&(bytes, number))?;
+        self.backlog_bytes.update(|total| total - bytes);
+        Some(socket)
     }
 
     /// Each waiting intake has read one piece too many, so they stop an eighth short of the limit.
@@ -117,25 +136,43 @@ pub(crate) fn over_budget() -> io::Error {
     io::Error::new(io::ErrorKind::OutOfMemory, "the server's memory budget is used up")
 }
 
-/// One socket's queued bytes, counted for as long as this lives.
-pub(super) struct Backlog {
+/// Bytes that wait for one socket's peer, counted for as long as this lives.
+pub(crate) struct Backlog {
     budget: Rc<Budget>,
     socket: Socket,
     bytes: usize,
+    number: u64,
 }
 
 impl Backlog {
     pub fn new(socket: Socket) -> Self {
-        Self { budget: loop_local(), socket, bytes: 0 }
+        let budget = loop_local::<Budget>();
+        let number = budget.next_backlog.replace(budget.next_backlog.get() + 1);
+        Self { budget, socket, bytes: 0, number }
     }
 
     pub fn set(&mut self, bytes: usize) {
         let (budget, before) = (&self.budget, std::mem::replace(&mut self.bytes, bytes));
-        budget.backlogs.borrow_mut().remove(&(before, self.socket));
-        budget.backlogs.borrow_mut().extend((bytes > 0).then_some((bytes, self.socket)));
-        budget.backlog_bytes.update(|total| total - before + bytes);
+        budget.remove_backlog((before, self.number));
+        if bytes > 0 {
+            budget.backlogs.borrow_mut().insert((bytes, self.number), self.socket);
+            budget.backlog_bytes.update(|total| total + bytes);
+        }
         if bytes < before {
             budget.wake_those_who_fit();
+        }
+    }
+
+    /// [`set`](Self::set), and then [`shed_backlogs`] if it has grown.
+    #[cfg(feature = "compression")]
+    #[inline]
+    pub fn set_and_enforce(&mut self, bytes: usize) {
+        let before = self.bytes;
+        if bytes != before {
+            self.set(bytes);
+        }
+        if bytes > before {
+            shed_backlogs();
         }
     }
 }
@@ -151,10 +188,12 @@ pub(super) fn shed_backlogs() {
     let budget = loop_local::<Budget>();
     while budget.used() > budget.limit.get() && budget.backlog_bytes.get() > budget.reserve() {
         let spared = usize::from(budget.oversized().is_some());
-        let Some((_, largest)) = budget.backlogs.borrow().iter().rev().nth(spared).copied() else {
+        let largest = budget.backlogs.borrow().keys().rev().nth(spared).copied();
+        let Some(socket) = largest.and_then(|largest| budget.remove_backlog(largest)) else {
             return;
         };
-        largest.abort(over_budget());
+        socket.abort(over_budget());
+        budget.wake_those_who_fit();
     }
 }
 

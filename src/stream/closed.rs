@@ -46,39 +46,3 @@ impl Closed {
         })
     }
 }
-
-/// Who is reading a socket, for an owner that must decide whether its input can still find a taker.
-#[cfg(all(unix, feature = "process"))]
-pub(crate) struct Readers {
-    /// A listener takes the input, or has said that it is to be discarded.
-    pub is_listening: bool,
-    pub reads_by_chunk: bool,
-    pub is_paused: bool,
-}
-
-#[cfg(all(unix, feature = "process"))]
-impl Socket {
-    /// `None` once it has closed.
-    pub(crate) fn readers(&self) -> Option<Readers> {
-        use super::Events;
-
-        let stream = self.0.get::<super::driver::Stream>().filter(|_| !self.is_closed())?;
-        let state = stream.state.borrow();
-        let (wanted, input) = (stream.wanted(&state), &state.input);
-        let is_discarding = wanted.has(Events::END) && !input.is_claimed;
-        Some(Readers {
-            is_listening: wanted.has(Events::DATA) || is_discarding,
-            reads_by_chunk: input.is_claimed,
-            is_paused: input.pause.is_on(),
-        })
-    }
-
-    /// Stands in for an event that says that the end may have come.
-    pub(crate) fn read_what_is_left(&self) {
-        if let Some(stream) = self.0.get::<super::driver::Stream>() {
-            let mut state = stream.state.borrow_mut();
-            state.input.read_what_is_left();
-            state.request_settle();
-        }
-    }
-}

@@ -60,7 +60,9 @@ pub(crate) fn collect<S: Collectable>(
     refuse: impl Fn(io::Error) + 'static,
 ) -> Promise<io::Result<Vec<u8>>> {
     let (promise, resolver) = unreferenced_promise();
-    if let Some(past) = source.past() {
+    let past = source.past();
+    source.set_claimed(false);
+    if let Some(past) = past {
         resolver.resolve(match past {
             Past::Empty => Ok(Vec::new()),
             Past::Read => Err(io::Error::other("the body is gone: it has been read already")),

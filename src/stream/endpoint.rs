@@ -88,6 +88,11 @@ pub trait Sink: Endpoint {
         true
     }
 
+    /// Whether it is still open, but a write has come after its end.
+    fn has_dropped_a_write(&self) -> bool {
+        false
+    }
+
     /// Says that nothing more will be written.
     fn end(&self);
 }
@@ -177,13 +182,11 @@ macro_rules! source_methods {
             $crate::stream::text::on_text(self, listener);
         }
 
-        /// Calls `listener` after the last byte. With no data listener, this says that the bytes
-        /// are not wanted, and they are discarded.
+        /// Calls `listener` after the last byte, even if that has come already. With no data listener,
+        /// this says that the bytes are not wanted, and they are discarded.
         #[track_caller]
         pub fn on_end(&self, listener: impl FnOnce() + 'static) {
-            $crate::stream::endpoint::listen_once(self, $crate::stream::Events::END, |_| {
-                listener()
-            });
+            $crate::stream::reading::on_end(self, listener);
         }
 
         /// Calls `listener` when it is over, with the error if there was one. It is called even if
@@ -191,6 +194,14 @@ macro_rules! source_methods {
         #[track_caller]
         pub fn on_close(&self, listener: impl FnOnce(Option<&std::io::Error>) + 'static) {
             $crate::stream::endpoint::listen_for_close(self, listener);
+        }
+
+        /// [`on_close`](Self::on_close) as a promise. For a file that is being written, it says whether
+        /// all of it was.
+        #[must_use = "await it, or call `then`"]
+        #[track_caller]
+        pub fn closed(&self) -> $crate::Promise<std::io::Result<()>> {
+            $crate::stream::reading::closed(self)
         }
 
         /// Resolves to the next piece, or to `None` after the last. Between calls the bytes wait, and

@@ -26,6 +26,7 @@ pub(crate) struct Feed {
     pub pause: Cell<Pause>,
     stage: Cell<Stage>,
     has_delivered: Cell<bool>,
+    pub is_claimed: Cell<bool>,
     error: RefCell<Option<io::Error>>,
     /// Bytes that a reader has put back. They come before any others.
     returned: RefCell<Vec<Bytes>>,
@@ -48,6 +49,7 @@ impl Feed {
         }
         self.pause.take();
         self.has_delivered.set(false);
+        self.is_claimed.set(false);
     }
 
     /// Returns false, and drops the listener, if it is too late for any event.
@@ -149,9 +151,51 @@ impl Feed {
 
     pub fn past(&self) -> Option<Past> {
         Some(match self.outcome()? {
-            Ok(()) if self.has_delivered.get() => Past::Read,
+            Ok(()) if self.has_delivered.get() && !self.is_claimed.get() => Past::Read,
             Ok(()) => Past::Empty,
             Err(error) => Past::Lost(error),
         })
     }
 }
+
+/// Makes a type a source of bytes. It needs the methods `feed`, and `wake` for after a change to that.
+macro_rules! source_of_feed {
+    ($source:ty) => {
+        impl $crate::stream::Source for $source {
+            fn pause(&self) {
+                self.feed().pause.update(|pause| pause.with_user(true));
+                self.wake();
+            }
+
+            fn resume(&self) {
+                self.feed().pause.update(|pause| pause.with_user(false));
+                self.wake();
+            }
+
+            fn set_held(&self, held: bool) {
+                self.feed().pause.update(|pause| pause.with_pipe(held));
+                self.wake();
+            }
+
+            fn has_ended(&self) -> bool {
+                self.feed().has_ended()
+            }
+        }
+
+        impl $crate::stream::reading::Readable for $source {
+            fn past(&self) -> Option<$crate::stream::reading::Past> {
+                self.feed().past()
+            }
+
+            fn put_back(&self, bytes: $crate::stream::Bytes) {
+                self.feed().put_back(bytes);
+                self.wake();
+            }
+
+            fn set_claimed(&self, is_claimed: bool) {
+                self.feed().is_claimed.set(is_claimed);
+            }
+        }
+    };
+}
+pub(crate) use source_of_feed;

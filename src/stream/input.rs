@@ -54,6 +54,7 @@ pub(super) struct Input {
     /// A protocol with framing of its own need not care, but a reader of all the bytes must.
     end_is_unproven: bool,
     pub allow_half_open: bool,
+    pub has_dropped_a_write: bool,
     pub just_connected: bool,
     pub close_announced: bool,
 }
@@ -136,7 +137,7 @@ impl State {
                 io::ErrorKind::UnexpectedEof,
                 "the connection ended without TLS's close_notify, so the data may be cut short",
             )),
-            (true, _) if has_delivered => Past::Read,
+            (true, _) if has_delivered && !self.input.is_claimed => Past::Read,
             (true, _) => Past::Empty,
             _ if is_over => Past::Lost(closed_early("source", self.error.as_ref())),
             _ => return None,

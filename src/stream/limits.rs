@@ -37,7 +37,12 @@ impl Limits {
     /// For a file or a pipe. It is the program's own and no stranger, so however slow it is,
     /// dropping its bytes would be worse than waiting.
     pub(crate) fn patient() -> Self {
-        Self { max_backlog: usize::MAX, write_timeout: Duration::MAX, ..Self::default() }
+        Self {
+            max_backlog: usize::MAX,
+            write_timeout: Duration::MAX,
+            linger: Duration::MAX,
+            ..Self::default()
+        }
     }
 }
 

@@ -30,6 +30,8 @@ pub(crate) mod pipe;
 pub(crate) mod pool;
 pub(crate) mod protocol;
 pub(crate) mod read_buffer;
+#[cfg(all(unix, feature = "process"))]
+mod readers;
 pub(crate) mod reading;
 #[cfg(feature = "files")]
 pub(crate) mod send_file;

@@ -9,8 +9,9 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::endpoint::{listen_for_close, listen_once};
 use super::pipe::closed_early;
-use super::{Event, Events, Listener, Sink, Source};
+use super::{Endpoint, Event, Events, Listener, Sink, Source};
 use crate::error::copy_error;
 use crate::extend::unreferenced_promise;
 use crate::on_drop::OnDrop;
@@ -18,7 +19,7 @@ use crate::{Promise, Resolver};
 
 /// What became of a source's bytes, when no more can be read.
 pub(crate) enum Past {
-    /// It ended, and never had any.
+    /// It ended, and never had any, or a reader of chunks has had them and may ask for the rest.
     Empty,
     /// It ended, and they were all delivered.
     Read,
@@ -48,8 +49,9 @@ pub(crate) trait Readable: Source + Clone {
     /// Makes `bytes` arrive again, before anything else.
     fn put_back(&self, bytes: Bytes);
 
-    /// Says that its bytes are wanted even at moments when nothing listens for them.
-    fn claim(&self) {}
+    /// Whether it is being read a chunk at a time, so that its bytes are wanted even at moments when
+    /// nothing listens for them.
+    fn set_claimed(&self, is_claimed: bool);
 }
 
 pub(crate) type NextChunk = Promise<io::Result<Option<Bytes>>>;
@@ -74,7 +76,7 @@ pub(crate) fn next_chunk<S: Readable>(source: &S) -> NextChunk {
         resolver: Cell::new(Some(resolver)),
         untaken: RefCell::new(None),
     });
-    source.claim();
+    source.set_claimed(true);
     source.add_listener(Events::DATA | Events::END | Events::CLOSE | Events::ONCE, reader.clone());
     source.resume();
 
@@ -102,10 +104,33 @@ impl<S: Readable> Listener for ChunkReader<S> {
     }
 }
 
+#[track_caller]
+pub(crate) fn on_end(source: &impl Readable, listener: impl FnOnce() + 'static) {
+    if matches!(source.past(), Some(Past::Empty | Past::Read)) {
+        // A promise delivers it as a microtask, or not at all if the loop has gone.
+        return Promise::resolved(()).then(|()| listener());
+    }
+    listen_once(source, Events::END, |_| listener());
+}
+
+/// Resolves when `endpoint` is over, to how it ended.
+#[track_caller]
+pub(crate) fn closed(endpoint: &impl Endpoint) -> Promise<io::Result<()>> {
+    let (promise, resolver) = unreferenced_promise();
+    listen_for_close(endpoint, |error| resolver.resolve(error.map(copy_error).map_or(Ok(()), Err)));
+    promise.describe_errors()
+}
+
 /// Resolves when `sink` has room, and to an error if it closes first.
 #[track_caller]
 pub(crate) fn drained(sink: &(impl Sink + Clone)) -> Promise<io::Result<()>> {
-    if sink.outcome().is_none() && sink.has_room() {
+    if sink.outcome().is_none() && sink.has_dropped_a_write() {
+        let error = io::Error::new(
+            io::ErrorKind::BrokenPipe,
+            "a write came after the end, and was dropped",
+        );
+        return Promise::resolved(Err(error)).describe_errors();
+    } else if sink.outcome().is_none() && sink.has_room() {
         return Promise::resolved(Ok(()));
     }
     wait_for(sink, Events::DRAIN)

@@ -71,7 +71,7 @@ impl Socket {
     /// [`write`](Self::write) for several pieces at once, such as a header and a payload.
     #[inline]
     pub fn write_parts(&self, parts: &[&[u8]]) -> bool {
-        self.with_state(|state| state.write(parts)).unwrap_or(false) || self.charge_for_backlog()
+        self.with_state(|state| state.write(parts)).unwrap_or(false) || self.note_lack_of_room()
     }
 
     /// [`write`](Self::write) without a copy, for a large `Vec` or `String`, or for [`Bytes`] that
@@ -79,7 +79,7 @@ impl Socket {
     pub fn write_shared(&self, data: impl Into<Bytes>) -> bool {
         let data = data.into();
         self.with_state(|state| state.write_shared(data)).unwrap_or(false)
-            || self.charge_for_backlog()
+            || self.note_lack_of_room()
     }
 
     /// Writes what `fill` puts into an empty buffer, which is reused, so nothing is allocated.
@@ -301,7 +301,7 @@ impl Socket {
 
     /// Drops all the listeners, to hand the socket to another protocol. Input waits for new ones.
     pub fn remove_listeners(&self) {
-        self.unclaim();
+        self.set_claimed(false);
         self.take_from_protocol();
         self.retain_listeners(|_, _| Events::default());
     }
@@ -336,11 +336,6 @@ impl Socket {
         self.with_state(|state| state.idle_time()).unwrap_or_default()
     }
 
-    /// Undoes what `next_chunk` has said: that the input is wanted even while nothing listens.
-    pub(crate) fn unclaim(&self) {
-        self.change(|state| state.input.is_claimed = false);
-    }
-
     pub(crate) fn with_transport<R>(
         &self,
         action: impl FnOnce(&mut dyn Transport) -> R,
@@ -356,9 +351,12 @@ impl Socket {
         self.change(|_| {});
     }
 
-    /// For a write that has filled the queue, which is why it always returns false.
+    /// For a write that has filled the queue or has come too late, which is why it always returns false.
     #[cold]
-    fn charge_for_backlog(&self) -> bool {
+    fn note_lack_of_room(&self) -> bool {
+        self.with_state(|state| {
+            state.input.has_dropped_a_write = state.output.ending != Ending::No
+        });
         if self.with_state(State::count_backlog) == Some(true) {
             shed_backlogs();
         }
@@ -452,8 +450,8 @@ impl Readable for Socket {
         self.unshift(bytes);
     }
 
-    fn claim(&self) {
-        self.with_state(|state| state.input.is_claimed = true);
+    fn set_claimed(&self, is_claimed: bool) {
+        self.change(|state| state.input.is_claimed = is_claimed);
     }
 }
 
@@ -469,6 +467,10 @@ impl Sink for Socket {
             !state.output.owes_drain && state.error.is_none() && !state.is_closed()
         })
         .unwrap_or(false)
+    }
+
+    fn has_dropped_a_write(&self) -> bool {
+        self.with_state(|state| state.input.has_dropped_a_write).unwrap_or(false)
     }
 
     fn end(&self) {

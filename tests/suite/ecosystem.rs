@@ -160,3 +160,57 @@ fn multer_reads_an_upload_directly() {
     body.as_bytes().chunks(7).for_each(|piece| client.send(piece).expect_silence());
     assert_eq!(event_loop.wait(field).unwrap(), "the file");
 }
+
+/// Answers with the status that the path names, and echoes on a connection that it is given.
+#[derive(Clone)]
+struct Switching;
+
+impl tower_service::Service<Request<RequestBody>> for Switching {
+    type Response = Response<String>;
+    type Error = http_types::Error;
+    type Future = Ready<Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<RequestBody>) -> Self::Future {
+        let upgrade = request.extensions().get::<http::OnUpgrade>();
+        if let Some(upgrade) = upgrade.filter(|_| request.uri().query().is_none()) {
+            upgrade.socket().then(|socket| _ = socket.map(|socket| socket.pipe(socket)));
+        }
+        let response = Response::builder().status(&request.uri().path()[1..]);
+        ready(response.header("upgrade", "echo").body(String::new()))
+    }
+}
+
+#[test]
+fn a_services_304_has_no_length_and_its_101_is_an_upgrade() {
+    let event_loop = TestLoop::new();
+    let server = http::create_tower_server(Switching).listen("127.0.0.1:0").unwrap();
+    let ask = |target: &str| {
+        let mut client = Peer::connect(&event_loop, server.local_addr());
+        client.send(format!(
+            "GET {target} HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\n"
+        ));
+        (client.head(), client)
+    };
+    let (head, _) = ask("/304");
+    assert_eq!((head.status, head.header("content-length")), (304, None));
+    let (head, mut client) = ask("/101");
+    assert_eq!((head.status, client.send("ping").take(4)), (101, b"ping".to_vec()));
+    ask("/101?untaken").1.expect_close();
+}
+
+#[test]
+fn a_reader_that_is_dropped_half_way_through_the_last_chunk_loses_nothing() {
+    let event_loop = TestLoop::new();
+    let (socket, mut peer) = pair(&event_loop);
+    peer.send("abcdef").half_close();
+    let (mut reader, mut buffer) = (socket.reader(), [0; 2]);
+    let read = poll_fn(|context| Pin::new(&mut reader).poll_read(context, &mut buffer));
+    assert_eq!(event_loop.block_on(read).unwrap().unwrap(), 2);
+    event_loop.settle();
+    drop(reader);
+    assert_eq!(event_loop.wait(socket.text()).unwrap(), "cdef");
+}

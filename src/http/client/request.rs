@@ -70,6 +70,11 @@ impl ClientRequest {
         self
     }
 
+    #[cfg(feature = "json")]
+    pub(in crate::http) fn has_header(&self, name: &str) -> bool {
+        self.0.call.as_ref().is_some_and(|call| call.plan.borrow().writer.has_field(name))
+    }
+
     /// Gives the whole request `limit` from now, in place of
     /// [`ClientOptions::timeout`](super::ClientOptions::timeout): connecting, redirects, and the
     /// response up to its last byte. Past it, the response or its body fails with `TimedOut`.
@@ -197,10 +202,9 @@ impl Sink for ClientRequest {
     }
 
     fn has_room(&self) -> bool {
-        self.0
-            .call
-            .as_ref()
-            .is_some_and(|call| call.has_room() && call.upload.get() != Upload::Closing)
+        self.0.call.as_ref().is_some_and(|call| {
+            call.has_room() && matches!(call.upload.get(), Upload::NotBegun | Upload::Streaming)
+        })
     }
 
     fn end(&self) {

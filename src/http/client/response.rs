@@ -15,8 +15,8 @@ use crate::http::Fields;
 use crate::net::Socket;
 use crate::stream::collect::{Collectable, collect};
 use crate::stream::endpoint::source_methods;
-use crate::stream::reading::{Past, Readable};
-use crate::stream::{Bytes, Endpoint, Events, Listener, Source};
+use crate::stream::feed::{Feed, source_of_feed};
+use crate::stream::{Endpoint, Events, Listener};
 
 /// A response's head, and its body as a source of bytes. Clones are the same response.
 /// *(feature `fetch`)*
@@ -174,36 +174,17 @@ impl Endpoint for ClientResponse {
     }
 }
 
-impl Source for ClientResponse {
-    fn pause(&self) {
-        self.body().feed.pause.update(|pause| pause.with_user(true));
-        self.body().adjust_flow();
+impl ClientResponse {
+    fn feed(&self) -> &Feed {
+        &self.body().feed
     }
 
-    fn resume(&self) {
-        self.body().feed.pause.update(|pause| pause.with_user(false));
+    fn wake(&self) {
         self.body().wake();
-    }
-
-    fn set_held(&self, held: bool) {
-        self.body().feed.pause.update(|pause| pause.with_pipe(held));
-        self.body().wake();
-    }
-
-    fn has_ended(&self) -> bool {
-        self.body().feed.has_ended()
     }
 }
 
-impl Readable for ClientResponse {
-    fn past(&self) -> Option<Past> {
-        self.body().feed.past()
-    }
-
-    fn put_back(&self, bytes: Bytes) {
-        self.body().feed.put_back(bytes);
-    }
-}
+source_of_feed!(ClientResponse);
 
 impl Collectable for ClientResponse {
     fn announced_length(&self) -> Option<u64> {

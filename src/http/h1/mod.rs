@@ -23,8 +23,6 @@ mod body_writer;
 mod chunked;
 mod head_reader;
 mod malformed;
-#[cfg(feature = "fetch")]
-mod message_writer;
 mod request_head;
 #[cfg(feature = "fetch")]
 mod request_writer;

@@ -47,9 +47,7 @@ impl FieldList {
     #[inline]
     pub fn set(&mut self, name: &str, value: &[u8]) -> Result<(), Misuse> {
         let invalid = || Misuse::Field(name.to_owned());
-        if !(is_token(name.as_bytes()) && is_field_value(value)) {
-            return Err(invalid());
-        }
+        check_field(name, value)?;
         if is_named(name, b"content-length") {
             self.content_length = Some(decimal(value.trim_ascii()).ok_or_else(invalid)?);
         } else if is_named(name, b"transfer-encoding") {
@@ -62,11 +60,7 @@ impl FieldList {
             if !self.lines.is_empty() && is_singleton(name) {
                 self.remove_lines(name);
             }
-            self.lines.reserve(name.len() + value.len() + ": \r\n".len());
-            self.lines.extend_from_slice(name.as_bytes());
-            self.lines.extend_from_slice(b": ");
-            self.lines.extend_from_slice(value);
-            self.lines.extend_from_slice(b"\r\n");
+            push_line(&mut self.lines, name, value);
         }
         Ok(())
     }
@@ -77,6 +71,20 @@ impl FieldList {
         self.wants_close &= !is_named(name, b"connection");
         self.has_date &= !is_named(name, b"date");
         self.remove_lines(name);
+    }
+
+    /// The first value of a field other than the three that are kept apart.
+    #[cfg(any(feature = "compression", feature = "fetch"))]
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.iter().find(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes())).map(|it| it.1)
+    }
+
+    /// Whether the list in a field called `name` has `member`.
+    #[cfg(feature = "compression")]
+    pub fn has_member(&self, name: &str, member: &str) -> bool {
+        let mut named =
+            self.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name.as_bytes()));
+        named.any(|(_, value)| list_has(value, member))
     }
 
     /// Each name and value, other than the three that are kept apart.
@@ -131,4 +139,19 @@ impl FieldList {
 #[inline]
 fn is_singleton(name: &str) -> bool {
     SINGLETONS.iter().any(|singleton| name.eq_ignore_ascii_case(singleton))
+}
+
+#[inline]
+pub(crate) fn check_field(name: &str, value: &[u8]) -> Result<(), Misuse> {
+    let is_valid = is_token(name.as_bytes()) && is_field_value(value);
+    if is_valid { Ok(()) } else { Err(Misuse::Field(name.to_owned())) }
+}
+
+#[inline]
+pub(crate) fn push_line(lines: &mut Vec<u8>, name: &str, value: &[u8]) {
+    lines.reserve(name.len() + value.len() + ": \r\n".len());
+    lines.extend_from_slice(name.as_bytes());
+    lines.extend_from_slice(b": ");
+    lines.extend_from_slice(value);
+    lines.extend_from_slice(b"\r\n");
 }

@@ -10,6 +10,16 @@ pub(crate) enum Piece<'a> {
     Shared(Bytes),
 }
 
+impl Piece<'_> {
+    #[cfg(feature = "compression")]
+    pub fn into_shared(self) -> Bytes {
+        match self {
+            Self::Lent(bytes) => Bytes::copy_from_slice(bytes),
+            Self::Shared(bytes) => bytes,
+        }
+    }
+}
+
 impl Deref for Piece<'_> {
     type Target = [u8];
 

@@ -12,6 +12,7 @@ pub(crate) struct Reply {
     status: u16,
     pub fields: FieldList,
     pub trailers: FieldList,
+    pub wants_compression: bool,
     /// The head has been handed to the connection, and can no longer change.
     pub has_started: bool,
     /// The `Content-Length` to send. This and the rest are set with the first piece of the body.
@@ -23,10 +24,16 @@ pub(crate) struct Reply {
 
 impl Default for Reply {
     fn default() -> Self {
-        let (fields, trailers, has_started, announced_length, carries_body, length_check) =
-            Default::default();
-        let status = 200;
-        Self { status, fields, trailers, has_started, announced_length, carries_body, length_check }
+        Self {
+            status: 200,
+            fields: FieldList::default(),
+            trailers: FieldList::default(),
+            wants_compression: false,
+            has_started: false,
+            announced_length: None,
+            carries_body: false,
+            length_check: LengthCheck::default(),
+        }
     }
 }
 
@@ -36,7 +43,7 @@ impl Reply {
     pub fn restart(&mut self) {
         self.fields.clear();
         self.trailers.clear();
-        (self.status, self.has_started) = (200, false);
+        (self.status, self.wants_compression, self.has_started) = (200, false, false);
     }
 
     /// Makes it one of the server's own answers, which says `why`. Returns the body to send.

@@ -64,6 +64,8 @@ impl Exchange {
     pub fn advance(self: &Rc<Self>, input: &mut &[u8]) -> bool {
         self.announce_drain();
         self.read_body(input);
+        #[cfg(feature = "compression")]
+        self.compress_queued();
         if self.close_response() && !self.incoming.feed.is_over() {
             self.read_body(input); // A close listener may have given up on the body.
         }

@@ -4,6 +4,8 @@
 //! An exchange knows no version of HTTP. It reaches its connection through a `Wire`, of which each
 //! version has one. Start reading at `http1/connection.rs`.
 
+#[cfg(feature = "compression")]
+mod compression;
 mod exchange;
 mod failure;
 #[cfg(feature = "files")]

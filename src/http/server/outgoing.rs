@@ -36,6 +36,8 @@ pub(super) struct Outgoing {
     pub client_has_left: Cell<bool>,
     pub sent_status: Cell<Option<u16>>,
     pub body_bytes: Cell<u64>,
+    #[cfg(feature = "compression")]
+    pub compressor: RefCell<Option<Box<super::compression::Compressor>>>,
     omitted: Cell<usize>,
     error: RefCell<Option<io::Error>>,
 }
@@ -44,6 +46,9 @@ pub(super) struct Outgoing {
 pub(super) enum Stage {
     #[default]
     Open,
+    /// The handler has ended it, but some of the body is yet to be compressed.
+    #[cfg(feature = "compression")]
+    Finishing,
     /// Nothing more can be written, and the listeners have yet to hear of it.
     Ended,
     Over,
@@ -84,6 +89,14 @@ impl Outgoing {
     #[inline]
     pub fn error(&self) -> Option<io::Error> {
         self.aborted.get().then(|| self.error.borrow().as_ref().map(copy_error))?
+    }
+
+    fn can_take_more(&self) -> bool {
+        #[cfg(feature = "compression")]
+        if self.compressor.borrow().as_ref().is_some_and(|compressor| compressor.is_busy()) {
+            return false;
+        }
+        !self.wire_is_full.get()
     }
 
     /// Whether it has ended with an error's status.
@@ -136,7 +149,11 @@ impl Exchange {
         if !self.admit(piece.len(), last) {
             return false;
         }
-        let has_room = self.send(piece, last);
+        let has_room = match piece {
+            #[cfg(feature = "compression")]
+            _ if outgoing.reply.borrow().wants_compression => self.send_compressed(piece, last),
+            _ => self.send(piece, last),
+        };
         outgoing.owes_drain.update(|owes_drain| owes_drain | !has_room);
         has_room
     }
@@ -150,7 +167,7 @@ impl Exchange {
 
     /// Hands a piece that has been admitted to the wire.
     #[inline]
-    fn send(&self, piece: Piece<'_>, last: bool) -> bool {
+    pub fn send(&self, piece: Piece<'_>, last: bool) -> bool {
         let (outgoing, length) = (&self.outgoing, piece.len());
         let mut reply = outgoing.reply.borrow_mut();
         let has_room = self.wire.send(self, &reply, piece, last);
@@ -252,7 +269,7 @@ impl Exchange {
 
     #[inline]
     pub fn announce_drain(self: &Rc<Self>) {
-        if self.outgoing.owes_drain.get() && !self.outgoing.wire_is_full.get() {
+        if self.outgoing.owes_drain.get() && self.outgoing.can_take_more() {
             self.outgoing.owes_drain.set(false);
             // If the listeners neither end it nor fill the queue again, this is the last handle.
             let _response = Response::new(self);
@@ -271,6 +288,8 @@ impl Exchange {
             return false;
         }
         outgoing.stage.set(Stage::Over);
+        #[cfg(feature = "compression")]
+        outgoing.compressor.take();
         let error = outgoing.error();
         if error.is_none() {
             outgoing.listeners.emit(Event::Flushed);

@@ -13,8 +13,8 @@ use crate::net::Socket;
 use crate::stream::budget::Intake;
 use crate::stream::collect::{Collectable, collect};
 use crate::stream::endpoint::source_methods;
-use crate::stream::reading::{Past, Readable};
-use crate::stream::{Bytes, Endpoint, Events, Listener, Source};
+use crate::stream::feed::{Feed, source_of_feed};
+use crate::stream::{Endpoint, Events, Listener};
 
 /// A request's head, and its body as a source of bytes. Clones are the same request.
 ///
@@ -133,6 +133,13 @@ impl Request {
         collect(self, max_bytes, move |error| request.abort(error))
     }
 
+    /// Answers with `status` and `error`, and gives that back for the handler to return.
+    #[cfg(feature = "json")]
+    pub(crate) fn refuse(&self, status: u16, error: io::Error) -> io::Error {
+        self.0.fail(status, crate::stream::copy_error(&error));
+        error
+    }
+
     /// The fields that followed a chunked body, once it has ended.
     pub fn trailers(&self) -> Option<&Fields> {
         self.0.incoming.trailers.get().map(|trailers| &**trailers)
@@ -172,37 +179,17 @@ impl Endpoint for Request {
     }
 }
 
-impl Source for Request {
-    fn pause(&self) {
-        self.0.incoming.feed.pause.update(|pause| pause.with_user(true));
-        self.0.wake();
+impl Request {
+    fn feed(&self) -> &Feed {
+        &self.0.incoming.feed
     }
 
-    fn resume(&self) {
-        self.0.incoming.feed.pause.update(|pause| pause.with_user(false));
-        self.0.wake();
-    }
-
-    fn set_held(&self, held: bool) {
-        self.0.incoming.feed.pause.update(|pause| pause.with_pipe(held));
-        self.0.wake();
-    }
-
-    fn has_ended(&self) -> bool {
-        self.0.incoming.feed.has_ended()
-    }
-}
-
-impl Readable for Request {
-    fn past(&self) -> Option<Past> {
-        self.0.incoming.feed.past()
-    }
-
-    fn put_back(&self, bytes: Bytes) {
-        self.0.incoming.feed.put_back(bytes);
+    fn wake(&self) {
         self.0.wake();
     }
 }
+
+source_of_feed!(Request);
 
 impl Collectable for Request {
     fn announced_length(&self) -> Option<u64> {

@@ -234,7 +234,7 @@ impl Sink for Response {
 
     fn has_room(&self) -> bool {
         let outgoing = &self.0.outgoing;
-        !outgoing.owes_drain.get() && !outgoing.aborted.get() && !self.0.socket.is_closed()
+        !outgoing.owes_drain.get() && outgoing.is_open() && !self.0.socket.is_closed()
     }
 
     fn end(&self) {

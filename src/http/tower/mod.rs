@@ -1,6 +1,7 @@
 //! Serving a `tower::Service`, such as an axum `Router`, on this loop.
 
 mod request_body;
+mod upgrade;
 
 use std::error::Error;
 use std::future::poll_fn;
@@ -11,6 +12,7 @@ use bytes::Buf;
 use http_body::Body;
 pub use request_body::RequestBody;
 use tower_service::Service;
+pub use upgrade::OnUpgrade;
 
 use super::{Request, Response, Server, create_async_server};
 use crate::stream::Events;
@@ -22,7 +24,7 @@ type Failure = Box<dyn Error>;
 /// *(feature `tower`)*
 ///
 /// The service runs as a task on this loop, so it must not use tokio's timers or sockets. The
-/// client's `SocketAddr` is in the request's extensions.
+/// client's `SocketAddr` is in the request's extensions, and so is [`OnUpgrade`] where it applies.
 #[track_caller]
 pub fn create_tower_server<S, B>(service: S) -> Server
 where
@@ -36,20 +38,34 @@ where
     create_async_server(move |req, res| {
         let mut service = service.clone();
         async move {
-            let request = match convert_request(&req) {
+            let mut request = match convert_request(&req) {
                 Ok(request) => request,
                 Err(error) => {
                     res.status(400).header("Content-Type", "text/plain").end(format!("{error}\n"));
                     return Ok(());
                 }
             };
+            let is_connect = req.method() == "CONNECT";
+            let upgrade = (is_connect || req.upgrade().is_some()).then(|| {
+                let (on_upgrade, handover) = OnUpgrade::new();
+                request.extensions_mut().insert(on_upgrade);
+                handover
+            });
             poll_fn(|context| service.poll_ready(context)).await.map_err(Into::into)?;
             let (head, body) = service.call(request).await.map_err(Into::into)?.into_parts();
-            res.status(head.status.as_u16());
             for (name, value) in &head.headers {
                 res.header(name, value);
             }
-            if req.method() == "HEAD" {
+            let status = head.status.as_u16();
+            match upgrade {
+                Some(handover) if status == 101 || (is_connect && head.status.is_success()) => {
+                    return Ok(handover.accept(&res, status)?);
+                }
+                Some(handover) => handover.decline(),
+                None => {}
+            }
+            res.status(status);
+            if req.method() == "HEAD" || status == 304 {
                 res.end([]);
                 return Ok(());
             }

@@ -1,11 +1,15 @@
 mod bodies;
 mod closing;
+#[cfg(all(feature = "compression", feature = "fetch"))]
+mod compression;
 mod conformance;
 mod crowds;
 mod failures;
 #[cfg(feature = "files")]
 mod files;
 mod hooks;
+#[cfg(feature = "json")]
+mod json;
 mod limits;
 mod parser;
 mod requests;

@@ -248,3 +248,29 @@ fn a_client_requests_drain_listener_does_not_keep_it_alive() {
     event_loop.finish();
     assert_eq!(std::rc::Rc::strong_count(&witness), 1);
 }
+
+#[test]
+fn a_write_after_the_end_makes_drained_an_error() {
+    let event_loop = TestLoop::new();
+    let (socket, _peer) = pair(&event_loop);
+    socket.end();
+    event_loop.wait(socket.drained()).unwrap();
+    socket.write("too late");
+    assert_eq!(
+        event_loop.wait(socket.drained()).unwrap_err().kind(),
+        std::io::ErrorKind::BrokenPipe
+    );
+}
+
+#[test]
+fn the_rest_after_the_last_chunk_is_empty_and_a_late_end_listener_is_called() {
+    let (event_loop, record) = (TestLoop::new(), crate::support::Record::default());
+    let (socket, mut peer) = pair(&event_loop);
+    peer.send("all").half_close();
+    assert_eq!(event_loop.wait(socket.next_chunk()).unwrap().unwrap(), "all");
+    event_loop.wait(socket.closed()).unwrap();
+    assert_eq!(event_loop.wait(socket.text()).unwrap(), "");
+    socket.on_end(record.note("end"));
+    event_loop.settle();
+    assert_eq!(record.all(), ["end"]);
+}

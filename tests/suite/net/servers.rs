@@ -91,7 +91,7 @@ fn close_waits_for_connections_and_cuts_the_rest_at_the_deadline() {
     event_loop.pass(secs(1));
     assert_eq!((report.take().cut, same_report.take().cut), (1, 1));
     stubborn.expect_close();
-    assert_eq!(event_loop.wait(server.close()).cut, 0);
+    assert_eq!(event_loop.wait(server.close()).cut, 1);
     event_loop.finish();
 }
 
