@@ -26,6 +26,8 @@ pub mod codec;
 mod date;
 mod frame;
 pub mod h1;
+#[cfg(feature = "http2")]
+pub mod h2;
 #[cfg(feature = "json")]
 mod json;
 mod message;

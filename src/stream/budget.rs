@@ -164,7 +164,7 @@ impl Backlog {
     }
 
     /// [`set`](Self::set), and then [`shed_backlogs`] if it has grown.
-    #[cfg(feature = "compression")]
+    #[cfg(any(feature = "compression", feature = "http2"))]
     #[inline]
     pub fn set_and_enforce(&mut self, bytes: usize) {
         let before = self.bytes;

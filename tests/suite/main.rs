@@ -11,6 +11,8 @@ mod groups;
 #[cfg(unix)]
 mod guide;
 mod http;
+#[cfg(feature = "http2")]
+mod http2;
 mod inspect;
 mod layers;
 mod memory;

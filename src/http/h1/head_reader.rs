@@ -85,6 +85,12 @@ impl HeadReader {
         std::mem::take(self).gathered
     }
 
+    /// The bytes of an unfinished head.
+    #[cfg(feature = "http2")]
+    pub(crate) fn gathered(&self) -> &[u8] {
+        &self.gathered
+    }
+
     /// Whether a head has begun. One blank line does not count.
     pub fn has_begun(&self) -> bool {
         !self.gathered.is_empty() || self.skipped > "\r\n".len()

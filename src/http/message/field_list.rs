@@ -25,7 +25,7 @@ const SINGLETONS: [&str; 12] = [
     "user-agent",
 ];
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct FieldList {
     lines: Vec<u8>,
     pub content_length: Option<u64>,

@@ -102,6 +102,32 @@ impl Fields {
     }
 }
 
+/// For filling it a field at a time.
+#[cfg(feature = "http2")]
+impl Fields {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.fill(&[], &[]);
+    }
+
+    #[inline]
+    pub(crate) fn store(&mut self, bytes: &[u8]) -> Span {
+        self.bytes.extend_from_slice(bytes);
+        Span { start: self.bytes.len() - bytes.len(), length: bytes.len() }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, name: &[u8], value: Span) {
+        let name = self.store(name);
+        self.spans.push((name, value));
+    }
+
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.spans.len()
+    }
+}
+
 impl fmt::Debug for Fields {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_map().entries(self.iter()).finish()

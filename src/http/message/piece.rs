@@ -11,7 +11,18 @@ pub(crate) enum Piece<'a> {
 }
 
 impl Piece<'_> {
-    #[cfg(feature = "compression")]
+    /// Takes its first `length` bytes off it.
+    #[cfg(feature = "http2")]
+    #[inline]
+    pub fn split_to(&mut self, length: usize) -> Self {
+        match self {
+            Self::Lent(bytes) => Self::Lent(bytes.split_off(..length).expect("it is that long")),
+            Self::Shared(bytes) if length == bytes.len() => Self::Shared(std::mem::take(bytes)),
+            Self::Shared(bytes) => Self::Shared(bytes.split_to(length)),
+        }
+    }
+
+    #[cfg(any(feature = "compression", feature = "http2"))]
     pub fn into_shared(self) -> Bytes {
         match self {
             Self::Lent(bytes) => Bytes::copy_from_slice(bytes),

@@ -11,6 +11,8 @@ pub(crate) enum Version {
     Http10,
     #[default]
     Http11,
+    #[cfg(feature = "http2")]
+    Http2,
 }
 
 /// A request line and its header fields. Fill it with [`HeadReader`](crate::http::h1::HeadReader); filling
@@ -73,6 +75,8 @@ impl RequestHead {
         match self.version {
             Version::Http10 => "HTTP/1.0",
             Version::Http11 => "HTTP/1.1",
+            #[cfg(feature = "http2")]
+            Version::Http2 => "HTTP/2.0",
         }
     }
 

@@ -12,6 +12,8 @@ mod failure;
 mod files;
 mod finished;
 mod http1;
+#[cfg(feature = "http2")]
+mod http2;
 mod incoming;
 mod limits;
 mod outgoing;
@@ -95,9 +97,23 @@ impl Server {
         address: impl ToAddress,
         config: &crate::tls::ServerConfig,
     ) -> io::Result<Self> {
-        self.net
-            .listen_tls(address, &config.clone().protocols(&["http/1.1", "http/1.0"]))
-            .map(|_| *self)
+        self.net.listen_tls(address, &config.clone().protocols(self.protocols())).map(|_| *self)
+    }
+
+    /// Makes every connection that it accepts from now on a TLS one. This is for a server that does
+    /// not call `listen` itself, as in a [group](crate::group).
+    /// *(feature `tls`)*
+    #[cfg(feature = "tls")]
+    pub fn set_tls(&self, config: &crate::tls::ServerConfig) -> io::Result<Self> {
+        self.net.set_tls(&config.clone().protocols(self.protocols())).map(|_| *self)
+    }
+
+    /// Replaces the limits of HTTP/2, or with `None` turns it off. Call it before `listen`.
+    /// *(feature `http2`)*
+    #[cfg(feature = "http2")]
+    pub fn set_http2(&self, limits: Option<super::h2::Limits>) -> Self {
+        self.service().inspect(|service| service.shared.http2.set(limits));
+        *self
     }
 
     /// The server underneath, for its other ways to listen and to accept.
@@ -184,7 +200,7 @@ impl Server {
     /// Closes gracefully, and resolves when the last connection has gone.
     ///
     /// It stops accepting and closes the connections that have no request. Requests in flight are
-    /// answered in full, with `Connection: close`. What is still open after
+    /// answered in full, with `Connection: close` or after a `GOAWAY`. What is still open after
     /// [`CLOSE_TIMEOUT`](net::CLOSE_TIMEOUT) is cut off and counted, upgraded sockets included.
     pub fn close(&self) -> Promise<CloseReport> {
         self.close_within(net::CLOSE_TIMEOUT)
@@ -221,6 +237,16 @@ impl Server {
     pub fn reref(&self) -> Self {
         self.net.reref();
         *self
+    }
+
+    /// What it offers by ALPN, the best first.
+    #[cfg(feature = "tls")]
+    fn protocols(&self) -> &'static [&'static str] {
+        #[cfg(feature = "http2")]
+        if self.service().is_some_and(|service| service.shared.http2.get().is_some()) {
+            return &["h2", "http/1.1", "http/1.0"];
+        }
+        &["http/1.1", "http/1.0"]
     }
 
     fn service(&self) -> Option<Rc<Service>> {

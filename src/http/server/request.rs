@@ -70,7 +70,7 @@ impl Request {
         self.0.head.fields()
     }
 
-    /// `HTTP/1.1` or `HTTP/1.0`.
+    /// `HTTP/1.0`, `HTTP/1.1` or `HTTP/2.0`.
     pub fn version(&self) -> &'static str {
         self.0.head.version_name()
     }
@@ -85,7 +85,8 @@ impl Request {
         self.0.socket.peer_addr()
     }
 
-    /// The connection. Reading or writing it directly would break the protocol.
+    /// The connection. Reading or writing it directly would break the protocol, and in HTTP/2 other
+    /// requests share it.
     pub fn socket(&self) -> Socket {
         self.0.socket
     }

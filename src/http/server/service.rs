@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use super::exchange::Exchange;
 use super::failure::ErrorHook;
+#[cfg(feature = "http2")]
+use super::http2;
 use super::wire::AnyWire;
 use super::{Limits, Request, Response, http1};
 use crate::extend::Scope;
@@ -39,6 +41,9 @@ pub(super) struct Shared {
     /// The connections that have something to do, though their sockets have no event.
     woken: RefCell<Vec<Socket>>,
     pub limits: Cell<Limits>,
+    /// `None` if it is turned off.
+    #[cfg(feature = "http2")]
+    pub http2: Cell<Option<crate::http::h2::Limits>>,
     pub closing: Cell<bool>,
     pub cancels_on_abort: Cell<bool>,
     pub date: DateCache,
@@ -58,8 +63,17 @@ impl Service {
         handler: Box<dyn FnMut(Request, Response)>,
     ) -> Rc<Self> {
         let (server, woken, limits, closing, cancels_on_abort, date) = Default::default();
-        let shared =
-            Shared { service: watcher, server, woken, limits, closing, cancels_on_abort, date };
+        let shared = Shared {
+            service: watcher,
+            server,
+            woken,
+            limits,
+            #[cfg(feature = "http2")]
+            http2: Some(Default::default()).into(),
+            closing,
+            cancels_on_abort,
+            date,
+        };
         Rc::new(Self {
             handler: RefCell::new(handler),
             scope,
@@ -80,6 +94,10 @@ impl Service {
         // A client may finish sending, and still be waiting for its answer.
         socket.set_allow_half_open(true);
         self.accept_http1(socket);
+        #[cfg(all(feature = "http2", feature = "tls"))]
+        if socket.tls_session().is_some_and(|session| session.protocol.as_deref() == Some("h2")) {
+            self.switch_to_http2(socket);
+        }
         if self.shared.closing.get() {
             self.wind_down(socket);
         }
@@ -89,19 +107,30 @@ impl Service {
     pub fn wind_down(&self, socket: Socket) {
         let limits = socket.limits();
         socket.set_limits(net::Limits { linger: limits.linger.min(CLOSING_LINGER), ..limits });
-        self.close_if_idle(socket);
+        self.close_http1_if_idle(socket);
+        #[cfg(feature = "http2")]
+        http2::Connection::of(socket).inspect(|connection| connection.close_gracefully());
     }
 
     /// Closes the connection if it has no request, unless one more look finds that one has come.
     pub fn close_if_idle(&self, socket: Socket) {
         self.close_http1_if_idle(socket);
+        #[cfg(feature = "http2")]
+        http2::Connection::of(socket).filter(|it| it.is_idle()).inspect(|it| it.close_gracefully());
     }
 
     /// Closes the connection that has been idle for longest, to make room for a new one.
     pub fn close_longest_idle(&self) {
         let sockets = self.shared.server.get().map(net::Server::sockets).unwrap_or_default();
-        let idle = sockets.into_iter().filter(|socket| self.http1_can_yield(*socket));
-        idle.max_by_key(Socket::idle_time).inspect(|socket| self.close_if_idle(*socket));
+        let idle_time = |socket: Socket| {
+            #[cfg(feature = "http2")]
+            if let Some(connection) = http2::Connection::of(socket) {
+                return connection.idle_time();
+            }
+            self.http1_can_yield(socket).then(|| socket.idle_time())
+        };
+        let idle = sockets.into_iter().filter_map(|socket| Some((idle_time(socket)?, socket)));
+        idle.max().inspect(|(_, socket)| self.close_if_idle(*socket));
     }
 
     pub fn new_exchange(&self, socket: Socket) -> Exchange {
@@ -153,6 +182,8 @@ impl Watch for Service {
     fn on_end_of_phase(&self, _: Watcher) {
         for socket in self.shared.woken.take() {
             self.wake_http1(socket);
+            #[cfg(feature = "http2")]
+            http2::Connection::of(socket).inspect(|connection| connection.advance_woken());
         }
     }
 }

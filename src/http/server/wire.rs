@@ -40,6 +40,8 @@ pub(super) trait Wire {
 /// A `Box<dyn Wire>` that needs no allocation, and that a connection can look into.
 pub(super) enum AnyWire {
     Http1(http1::Http1Wire),
+    #[cfg(feature = "http2")]
+    Http2(super::http2::Http2Wire),
 }
 
 impl Deref for AnyWire {
@@ -49,6 +51,8 @@ impl Deref for AnyWire {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Http1(wire) => wire,
+            #[cfg(feature = "http2")]
+            Self::Http2(wire) => wire,
         }
     }
 }

@@ -75,10 +75,10 @@ where
 }
 
 fn convert_request(req: &Request) -> Result<http_types::Request<RequestBody>, Failure> {
-    let version = if req.version() == "HTTP/1.0" {
-        http_types::Version::HTTP_10
-    } else {
-        http_types::Version::HTTP_11
+    let version = match req.version() {
+        "HTTP/1.0" => http_types::Version::HTTP_10,
+        "HTTP/1.1" => http_types::Version::HTTP_11,
+        _ => http_types::Version::HTTP_2,
     };
     let builder =
         http_types::Request::builder().method(req.method()).uri(req.target()).version(version);

@@ -49,6 +49,8 @@ struct State {
     waiting: Waiting,
     paused: bool,
     peer_ended: bool,
+    /// It has had no request yet.
+    is_new: bool,
 }
 
 struct PartialHead {
@@ -86,7 +88,15 @@ impl Waiting {
 impl State {
     #[inline]
     fn new(waiting: Waiting) -> Self {
-        Self { exchange: None, partial_head: None, waiting, paused: false, peer_ended: false }
+        let is_new = waiting == Waiting::FirstRequest;
+        Self {
+            exchange: None,
+            partial_head: None,
+            waiting,
+            paused: false,
+            peer_ended: false,
+            is_new,
+        }
     }
 }
 
@@ -138,7 +148,8 @@ impl Service {
     pub(in crate::http::server) fn close_http1_if_idle(&self, socket: Socket) {
         if matches!(self.http1.waiting_for(socket), Waiting::FirstRequest | Waiting::NextRequest) {
             let mut busy = self.http1.busy.borrow_mut();
-            let state = busy.entry(socket).or_insert_with(|| State::new(Waiting::NextRequest));
+            let state =
+                busy.entry(socket).or_insert_with(|| State::new(Waiting::when_idle(socket)));
             state.waiting = Waiting::NextRequest; // Unlike a first request, that needs no 408.
             socket.set_timeout_exactly(Duration::ZERO);
         }
@@ -220,6 +231,10 @@ impl Connection<'_> {
     #[inline]
     fn step(&mut self, input: &mut &[u8], spare: &mut Option<Rc<Exchange>>) -> ControlFlow<()> {
         if self.state.exchange.is_none() && !input.is_empty() {
+            #[cfg(feature = "http2")]
+            if self.state.is_new && self.finds_http2(input) {
+                return ControlFlow::Break(());
+            }
             self.state.exchange = self.read_head(input, spare.take());
         }
         let Some(exchange) = &self.state.exchange else { return ControlFlow::Break(()) };
@@ -235,6 +250,24 @@ impl Connection<'_> {
         }
         *spare = self.state.exchange.take();
         ControlFlow::Continue(())
+    }
+
+    /// Without TLS, a client says that it speaks HTTP/2 by beginning with the preface. Later on a
+    /// connection that would be a way to slip past a proxy, so only the first bytes count.
+    #[cfg(feature = "http2")]
+    #[cold]
+    fn finds_http2(&mut self, input: &mut &[u8]) -> bool {
+        // HTTP/1's parser waits for more until the last of these bytes.
+        let mark = &crate::http::h2::PREFACE[.."PRI * HTTP/2".len()];
+        let earlier = self.state.partial_head.as_ref().map_or(&[][..], |it| it.reader.gathered());
+        let is_preface = earlier.iter().chain(*input).take(mark.len()).eq(mark);
+        #[cfg(feature = "tls")]
+        let is_preface = is_preface && self.socket.tls_session().is_none();
+        if is_preface && self.service.switch_to_http2(self.socket) {
+            self.socket.unshift([earlier, std::mem::take(input)].concat());
+            self.state.waiting = Waiting::Nothing;
+        }
+        self.state.waiting == Waiting::Nothing
     }
 
     /// Reads a head and, if it is whole, starts its exchange.
@@ -253,6 +286,7 @@ impl Connection<'_> {
         let reader = partial.as_mut().map_or(&mut fresh, |partial| &mut partial.reader);
         match reader.read_request(input, limits, &mut unshared.head) {
             Ok(true) => {
+                self.state.is_new = false;
                 unshared.begin_http1(self.socket);
                 self.service.dispatch(&exchange);
                 Some(exchange)

@@ -30,10 +30,17 @@ impl Exchange {
     /// Makes a new or used exchange ready for the request that `head` now holds.
     #[inline]
     pub(super) fn begin_http1(&mut self, socket: Socket) {
-        let AnyWire::Http1(wire) = &mut self.wire;
-        *wire.decoder.get_mut() = BodyDecoder::new(self.head.framing());
-        wire.keeps_alive.set(false);
-        let is_complete = wire.decoder.get_mut().is_done();
+        let decoder = BodyDecoder::new(self.head.framing());
+        let is_complete = decoder.is_done();
+        match &mut self.wire {
+            AnyWire::Http1(wire) => {
+                (wire.decoder, wire.keeps_alive) = (decoder.into(), false.into())
+            }
+            #[cfg(feature = "http2")]
+            other => {
+                *other = AnyWire::Http1(Http1Wire { decoder: decoder.into(), ..Default::default() })
+            }
+        }
         self.begin(socket, is_complete);
     }
 
@@ -94,11 +101,7 @@ impl Wire for Http1Wire {
                 .begin(reply, Circumstances { request, date: &shared.date.get(), may_keep_alive });
             self.keeps_alive.set(writer.keep_alive());
         }
-        let frame = writer.frame(reply, piece.len(), last);
-        match piece {
-            Piece::Lent(piece) => frame.write_to(*socket, piece),
-            Piece::Shared(piece) => frame.write_shared_to(*socket, piece),
-        }
+        writer.frame(reply, piece.len(), last).write_piece_to(*socket, piece)
     }
 
     /// The only honest signal left is to close the connection before the body's end.
