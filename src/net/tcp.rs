@@ -30,7 +30,7 @@ const NO_SIGNAL: i32 = cfg_select! {
     _ => 0,
 };
 
-/// Holds the last bytes back so that the FIN can leave in the same packet.
+/// Holds the last bytes back so that the FIN, or the start of a file, can leave in the same packet.
 const MORE_FOLLOWS: i32 = cfg_select! {
     target_os = "linux" => libc::MSG_MORE,
     _ => 0,
@@ -95,6 +95,15 @@ impl Transport for Tcp {
 
     fn write_last(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         self.send(parts, MORE_FOLLOWS)
+    }
+
+    fn write_before_file(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.send(parts, MORE_FOLLOWS)
+    }
+
+    #[cfg(unix)]
+    fn plain_socket(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
+        Some(std::os::fd::AsFd::as_fd(&self.stream))
     }
 
     fn shutdown(&mut self) -> io::Result<()> {

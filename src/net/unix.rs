@@ -1,6 +1,7 @@
 //! Unix sockets as a transport, and looking after the file that a listener leaves on disk.
 
 use std::io::{self, ErrorKind, IoSlice, Read};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -43,6 +44,10 @@ impl Transport for Unix {
 
     fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         super::tcp::send(SockRef::from(&self.0), parts, 0)
+    }
+
+    fn plain_socket(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.0.as_fd())
     }
 
     fn shutdown(&mut self) -> io::Result<()> {

@@ -32,6 +32,8 @@ pub(super) struct Output {
     pub settle_requested: bool,
     pub owes_drain: bool,
     pub made_progress: bool,
+    /// Part of a file is waiting to go behind the queue. See `send_file`.
+    pub file_follows: bool,
     pub ending: Ending,
 }
 
@@ -82,7 +84,7 @@ impl State {
     }
 
     #[inline]
-    fn queue(&mut self) -> &mut WriteQueue {
+    pub fn queue(&mut self) -> &mut WriteQueue {
         self.output.queue.get_or_insert_with(WriteQueue::from_pool)
     }
 
@@ -183,6 +185,7 @@ impl State {
         let result = match self.output.ending {
             _ if parts.is_empty() => return None,
             Ending::Asked if MAX_SEND_BYTES - room == queue.len() => transport.write_last(&parts),
+            _ if self.output.file_follows => transport.write_before_file(&parts),
             _ => transport.write(&parts),
         };
         drop(parts);
@@ -206,8 +209,15 @@ impl State {
         }
         let Link::Open(transport) = &mut self.link else { return };
         let ending = self.output.ending == Ending::Asked;
-        match transport.flush().and_then(|()| if ending { transport.shutdown() } else { Ok(()) }) {
+        let flushed = transport.flush().and_then(|()| match ending {
+            true => transport.shutdown(),
+            #[cfg(all(feature = "files", target_os = "linux"))]
+            false if self.output.file_follows => super::send_file::check_room(&**transport),
+            false => Ok(()),
+        });
+        match flushed {
             Ok(()) => {
+                self.output.file_follows = false;
                 if let Some(queue) = self.output.queue.take() {
                     queue.return_to_pool();
                 }
@@ -222,7 +232,7 @@ impl State {
         }
     }
 
-    fn note_write_error(&mut self, error: io::Error) {
+    pub fn note_write_error(&mut self, error: io::Error) {
         match error.kind() {
             io::ErrorKind::WouldBlock => self.output.writable = false,
             io::ErrorKind::Interrupted => {}

@@ -44,6 +44,18 @@ pub trait Transport: Any {
         self.write(parts)
     }
 
+    /// [`write`](Self::write), knowing that part of a file follows these bytes.
+    fn write_before_file(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.write(parts)
+    }
+
+    /// The system's socket, if what is written goes to it at once and unchanged. Files can then be
+    /// sent to it without a copy.
+    #[cfg(unix)]
+    fn plain_socket(&self) -> Option<std::os::fd::BorrowedFd<'_>> {
+        None
+    }
+
     /// Passes on what the transport itself has buffered. `WouldBlock` until all of it has gone.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())

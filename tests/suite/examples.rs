@@ -175,6 +175,7 @@ fn static_files_serves_its_folder_and_nothing_else() {
         ("up", ".."),
         ("sibling", "../site-private"),
         ("env", ".env"),
+        ("loop", "loop"),
         ("in.html", "docs/index.html"),
     ] {
         symlink(target, root.join(link)).unwrap();
@@ -208,6 +209,7 @@ fn static_files_serves_its_folder_and_nothing_else() {
         "/sibling",
         "/.env",
         "/env",
+        "/loop",
         "/a%00b",
         "/socket",
         "/",
