@@ -478,6 +478,24 @@ fn a_client_that_reads_slowly_or_has_finished_sending_gets_it_all() {
     client.expect_close();
 }
 
+#[test]
+#[cfg(feature = "compression")]
+fn a_file_can_be_compressed_as_it_is_sent() {
+    for length in [4 * KIB, 3 * MIB] {
+        let (event_loop, site) = (TestLoop::new(), Site::new(&[("a.txt", &pattern(length))]));
+        let folder = site.folder();
+        let mut client = client_of(&event_loop, move |req, res| folder.serve(&req, res.compress()));
+        let ask = |field: &str| get("/a.txt", &["Accept-Encoding: gzip", field]);
+        let (reply, mut plain) = (client.send(ask("Accept: */*")).reply(), Vec::new());
+        std::io::copy(&mut flate2::read::GzDecoder::new(&reply.body[..]), &mut plain).unwrap();
+        assert!(plain == pattern(length));
+
+        let tag = reply.header("etag").unwrap();
+        assert_eq!(client.send(ask(&format!("If-None-Match: {tag}"))).head().status, 304);
+        assert!(client.send(ask("Range: bytes=1-")).reply().body == plain[1..]);
+    }
+}
+
 #[cfg(feature = "self-signed")]
 #[cfg(feature = "fetch")]
 #[test]
