@@ -116,7 +116,14 @@ pub use watch::{Readiness, watch};
 pub type Origin = &'static std::panic::Location<'static>;
 
 /// The code in the manual is compiled and run with the doc tests.
-#[cfg(all(doctest, feature = "process", feature = "self-signed", feature = "websocket"))]
+#[cfg(all(
+    doctest,
+    feature = "compression",
+    feature = "json",
+    feature = "process",
+    feature = "self-signed",
+    feature = "websocket"
+))]
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
@@ -134,6 +141,8 @@ mod manual {
     struct PipelinesAndGroups;
     #[doc = include_str!("../docs/inspecting.md")]
     struct Inspecting;
+    #[doc = include_str!("../docs/web-services.md")]
+    struct WebServices;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
 }

@@ -24,5 +24,7 @@ mod support;
 mod threads;
 #[cfg(all(feature = "self-signed", feature = "websocket"))]
 mod tls;
+#[cfg(all(unix, feature = "compression", feature = "futures-io", feature = "json"))]
+mod web_service;
 #[cfg(feature = "websocket")]
 mod websocket;
