@@ -214,3 +214,57 @@ fn a_reader_that_is_dropped_half_way_through_the_last_chunk_loses_nothing() {
     drop(reader);
     assert_eq!(event_loop.wait(socket.text()).unwrap(), "cdef");
 }
+
+/// Sends one HTTP/2 frame on stream 1.
+fn send_frame(client: &mut Peer, kind: u8, flags: u8, payload: &[u8]) {
+    client.send([0, 0, payload.len() as u8, kind, flags, 0, 0, 0, 1]).send(payload);
+}
+
+#[test]
+fn over_http2_a_service_gets_a_whole_uri_and_the_trailers_after_a_length() {
+    const DATA: u8 = 0;
+    const HEADERS: u8 = 1;
+    const END_STREAM: u8 = 1;
+    const END_HEADERS: u8 = 4;
+
+    let event_loop = TestLoop::new();
+    let server = http::create_tower_server(Echo).listen("127.0.0.1:0").unwrap();
+    for body in ["hi", ""] {
+        let mut client = Peer::connect(&event_loop, server.local_addr());
+        let (mut encoder, mut decoder) = (loona_hpack::Encoder::new(), loona_hpack::Decoder::new());
+        let mut encode = |fields: &[(&str, &str)]| {
+            encoder.encode(fields.iter().map(|(name, value)| (name.as_bytes(), value.as_bytes())))
+        };
+        client.send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0");
+        let head = encode(&[
+            (":method", "POST"),
+            (":scheme", "http"),
+            (":authority", "h:1"),
+            (":path", "/a?b"),
+            ("content-length", &body.len().to_string()),
+        ]);
+        send_frame(&mut client, HEADERS, END_HEADERS, &head);
+        send_frame(&mut client, DATA, 0, body.as_bytes());
+        event_loop.settle();
+        send_frame(&mut client, HEADERS, END_HEADERS | END_STREAM, &encode(&[("sum", "2")]));
+
+        let (mut fields, mut echoed) = (Vec::new(), Vec::new());
+        loop {
+            let header = client.take(9);
+            let payload = client.take(header[2].into());
+            match header[3] {
+                DATA => echoed.extend(payload),
+                HEADERS => fields.extend(decoder.decode(&payload).unwrap()),
+                _ => continue,
+            }
+            if header[4] & END_STREAM != 0 {
+                break;
+            }
+        }
+        assert!(fields.contains(&("x-seen".into(), "POST http://h:1/a?b 2 127.0.0.1".into())));
+        assert_eq!(
+            (&echoed[..], fields.pop()),
+            (body.as_bytes(), Some(("sum".into(), "2".into())))
+        );
+    }
+}

@@ -10,6 +10,7 @@ use std::task::Poll;
 
 use bytes::Buf;
 use http_body::Body;
+use http_types::{Uri, Version};
 pub use request_body::RequestBody;
 use tower_service::Service;
 pub use upgrade::OnUpgrade;
@@ -65,7 +66,15 @@ where
                 None => {}
             }
             res.status(status);
-            if req.method() == "HEAD" || status == 304 {
+            let is_head = req.method() == "HEAD";
+            // HTTP/1 has no trailers after a body with a length, and an empty body tells nothing
+            // of what `GET` would have had.
+            let may_have_length = status != 304 && !head.headers.contains_key("trailer");
+            let length = body.size_hint().exact().filter(|length| !is_head || *length > 0);
+            if let Some(length) = length.filter(|_| may_have_length) {
+                res.header("Content-Length", itoa::Buffer::new().format(length));
+            }
+            if is_head || status == 304 {
                 res.end([]);
                 return Ok(());
             }
@@ -76,19 +85,36 @@ where
 
 fn convert_request(req: &Request) -> Result<http_types::Request<RequestBody>, Failure> {
     let version = match req.version() {
-        "HTTP/1.0" => http_types::Version::HTTP_10,
-        "HTTP/1.1" => http_types::Version::HTTP_11,
-        _ => http_types::Version::HTTP_2,
+        "HTTP/1.0" => Version::HTTP_10,
+        "HTTP/1.1" => Version::HTTP_11,
+        _ => Version::HTTP_2,
     };
-    let builder =
-        http_types::Request::builder().method(req.method()).uri(req.target()).version(version);
-    let mut request = builder.body(RequestBody::of(req))?;
+    let builder = http_types::Request::builder().method(req.method()).version(version);
+    let mut request = builder.uri(convert_target(req, version)?).body(RequestBody::of(req))?;
     *request.headers_mut() = convert_fields(req.fields())?;
     req.peer_addr().map(|address| request.extensions_mut().insert(address));
     Ok(request)
 }
 
-fn convert_fields(fields: &super::Fields) -> Result<http_types::HeaderMap, Failure> {
+/// In HTTP/2 a request names its scheme and authority, and services look for them in the URI.
+fn convert_target(req: &Request, version: Version) -> Result<Uri, http_types::Error> {
+    match req.header("Host") {
+        Some(host) if version == Version::HTTP_2 && req.method() != "CONNECT" => {
+            Uri::builder().scheme(scheme(req)).authority(host).path_and_query(req.target()).build()
+        }
+        _ => Ok(req.target().parse()?),
+    }
+}
+
+fn scheme(req: &Request) -> &'static str {
+    match req.socket() {
+        #[cfg(feature = "tls")]
+        socket if socket.tls_session().is_some() => "https",
+        _ => "http",
+    }
+}
+
+fn convert_fields(fields: &super::Fields) -> Result<http_types::HeaderMap, http_types::Error> {
     let mut map = http_types::HeaderMap::try_with_capacity(fields.iter_raw().len())?;
     for (name, value) in fields.iter_raw() {
         map.try_append(http_types::HeaderName::try_from(name)?, value.try_into()?)?;
@@ -98,9 +124,6 @@ fn convert_fields(fields: &super::Fields) -> Result<http_types::HeaderMap, Failu
 
 async fn send_body<B: Body<Error: Into<Failure>>>(body: B, res: &Response) -> Result<(), Failure> {
     let mut body = pin!(body);
-    if let Some(length) = body.size_hint().exact() {
-        res.header("Content-Length", itoa::Buffer::new().format(length));
-    }
     let mut aborted = None;
     while !body.is_end_stream() {
         let next = poll_fn(|context| match body.as_mut().poll_frame(context) {

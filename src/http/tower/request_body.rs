@@ -13,7 +13,7 @@ use std::task::{Context, Poll, Waker};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use crate::http::Request;
+use crate::http::{Fields, Request};
 use crate::lock::lock;
 
 /// The body of a request given to a tower service. It is read no faster than it is polled.
@@ -23,6 +23,8 @@ pub struct RequestBody {
     /// `None` if there is no body.
     shared: Option<Arc<Mutex<Shared>>>,
     remaining: Option<u64>,
+    /// In HTTP/2, trailers or an error can still follow the last byte of an announced length.
+    ends_at_its_length: bool,
 }
 
 #[derive(Debug, Default)]
@@ -38,12 +40,14 @@ struct Shared {
 impl RequestBody {
     pub(super) fn of(req: &Request) -> Self {
         let remaining = req.remaining_bytes();
-        let shared = req.has_body().then(Arc::default);
+        let ends_at_its_length = req.version() != "HTTP/2.0";
+        let may_go_on = !ends_at_its_length && req.header("Content-Length").is_some();
+        let shared = (req.has_body() || may_go_on).then(Arc::default);
         if let Some(shared) = &shared {
             // It is the connection that keeps the loop alive, and not a body that nobody reads.
             crate::spawn_cancellable(feed(req.clone(), Arc::clone(shared))).1.unref();
         }
-        Self { shared, remaining }
+        Self { shared, remaining, ends_at_its_length }
     }
 }
 
@@ -62,13 +66,7 @@ async fn feed(req: Request, shared: Arc<Mutex<Shared>>) {
     while demand().await {
         let (frame, is_last) = match req.next_chunk().await {
             Ok(Some(data)) => (Some(Ok(Frame::data(data))), false),
-            Ok(None) => (
-                req.trailers()
-                    .and_then(|it| super::convert_fields(it).ok())
-                    .map(Frame::trailers)
-                    .map(Ok),
-                true,
-            ),
+            Ok(None) => (req.trailers().map(convert_trailers), true),
             Err(error) => (Some(Err(error)), true),
         };
         let mut state = lock(&shared);
@@ -78,6 +76,11 @@ async fn feed(req: Request, shared: Arc<Mutex<Shared>>) {
         drop(state);
         reader.into_iter().for_each(Waker::wake);
     }
+}
+
+fn convert_trailers(trailers: &Fields) -> io::Result<Frame<Bytes>> {
+    let converted = super::convert_fields(trailers).map(Frame::trailers);
+    converted.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
 impl Body for RequestBody {
@@ -110,7 +113,10 @@ impl Body for RequestBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.remaining == Some(0)
+        let Some(shared) = &self.shared else { return true };
+        let state = lock(shared);
+        (state.over && state.frames.is_empty())
+            || (self.ends_at_its_length && self.remaining == Some(0))
     }
 
     fn size_hint(&self) -> SizeHint {
