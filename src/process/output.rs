@@ -86,7 +86,12 @@ impl ChildOutput {
         if readers.is_listening && !readers.reads_by_chunk {
             return Awaiting::End;
         }
-        match pipe.move_into_memory() {
+        let has_ended = pipe.move_into_memory();
+        // The poll says nothing of bytes, or an end, that were taken before it looked at the pipe.
+        if matches!(has_ended, Ok(true)) || !pipe.moved.borrow().is_empty() {
+            socket.read_what_is_left();
+        }
+        match has_ended {
             Err(error) => {
                 socket.abort(error);
                 Awaiting::Nothing

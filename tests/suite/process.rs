@@ -418,6 +418,23 @@ fn a_reader_that_has_gone_does_not_hold_the_loop() {
 }
 
 #[test]
+fn a_waiting_reader_gets_output_that_comes_between_any_two_turns_after_the_exit() {
+    for turns in 0..5 {
+        let (event_loop, folder) = (TestLoop::new(), tempfile::tempdir().unwrap());
+        let child = piped(&format!(
+            "cd {}; mkfifo go done; (read line <go; echo late; exec >&-; echo >done) &",
+            folder.path().display()
+        ));
+        let chunk = child.stdout().unwrap().next_chunk();
+        event_loop.wait(child.wait()).unwrap();
+        (0..turns).for_each(|_| _ = event_loop.step());
+        std::fs::write(folder.path().join("go"), "\n").unwrap();
+        std::fs::read(folder.path().join("done")).unwrap();
+        assert_eq!(event_loop.wait(chunk).unwrap().unwrap(), "late\n");
+    }
+}
+
+#[test]
 fn a_job_whose_output_nobody_reads_runs_to_its_end() {
     let event_loop = TestLoop::new();
     let child = piped("(head -c 5000000 /dev/zero && echo done >&2) &");
