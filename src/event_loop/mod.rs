@@ -17,6 +17,7 @@ pub(crate) mod watcher;
 use std::io;
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::thread::panicking;
 
 use crate::on_drop::OnDrop;
 use observer::{Call, Detail, Event};
@@ -57,7 +58,7 @@ impl EventLoop {
         turn::phase(&self.state, Phase::Script, |state| {
             state.observer.on_call(Call::Script, origin);
             state.report(Detail::CallBegan(Call::Script, origin));
-            let _even_after_a_panic = OnDrop(|| state.report(Detail::CallEnded));
+            let _even_after_a_panic = OnDrop(|| state.report(Detail::CallEnded(panicking())));
             scope::on_behalf_of(origin, script)
         })
     }

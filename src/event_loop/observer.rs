@@ -64,8 +64,11 @@ pub(crate) enum Detail {
     /// For the calls that have no key or number by which their origin could be looked up.
     QueuedFrom(Call, Origin),
     Cancelled(Call),
+    /// A job has been sent to the loop whose inbox has this address.
+    Posted(usize, Origin),
     CallBegan(Call, Origin),
-    CallEnded,
+    /// With whether it panicked.
+    CallEnded(bool),
     TicksBegan,
     TicksEnded,
 }

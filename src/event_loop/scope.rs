@@ -90,7 +90,7 @@ impl State {
         let outcome = catch_unwind(AssertUnwindSafe(callback));
         RUNNING.set(outer_origin);
         Context::replace(outer_context);
-        self.report(Detail::CallEnded);
+        self.report(Detail::CallEnded(outcome.is_err()));
         outcome.map_err(|panic| self.record_panic(origin, panic)).is_ok()
     }
 

@@ -89,7 +89,7 @@ impl Watchdog {
         match detail {
             Detail::CallBegan(_, origin) => self.push(Some(origin), false),
             Detail::TicksBegan => self.push(None, true),
-            Detail::CallEnded | Detail::TicksEnded => _ = lock(&self.stack).pop(),
+            Detail::CallEnded(_) | Detail::TicksEnded => _ = lock(&self.stack).pop(),
             _ => {}
         }
     }

@@ -56,7 +56,13 @@ impl Remote {
     /// Runs `job` on the loop, as soon as it can.
     #[track_caller]
     pub fn execute(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        self.inbox.post(caller(), job)
+        let origin = caller();
+        #[cfg(feature = "trace")]
+        if let Some(sender) = State::try_current() {
+            let receiver = Arc::as_ptr(&self.inbox).addr();
+            sender.report(crate::event_loop::observer::Detail::Posted(receiver, origin));
+        }
+        self.inbox.post(origin, job)
     }
 
     /// Runs `job` on the loop when `delay` has passed.

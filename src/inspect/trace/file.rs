@@ -75,7 +75,7 @@ struct Writer {
 /// One loop's row in the trace.
 pub(super) struct Track {
     output: Arc<Output>,
-    number: u32,
+    pub number: u32,
 }
 
 impl Track {

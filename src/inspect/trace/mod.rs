@@ -4,13 +4,15 @@
 //! queued, which says who queued it. The tickets wait here, in copies of the loop's queues, so
 //! that the real queues need no room for them when there is no trace.
 //!
-//! Only kinds, times and source lines are recorded: no bytes, addresses or names.
+//! Only kinds, times and the numbers of source lines are recorded: no bytes, addresses or names.
 
 mod file;
+mod source;
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -21,16 +23,23 @@ use crate::event_loop::observer::{Call, Detail};
 use crate::event_loop::state::State;
 use crate::event_loop::turn::Phase;
 use crate::event_loop::watcher::Request;
+use crate::extend::recent_uptime;
+use crate::lock::lock;
 use crate::table::Key;
 use crate::timer::Kind;
 use file::Track;
+use source::Sources;
 
 /// A callback, as the cause of another.
 #[derive(Clone, Copy)]
 struct Cause {
     id: u64,
     origin: Origin,
+    track: u32,
 }
+
+/// The callbacks that have sent a job which is yet to arrive, by its inbox's address and its line.
+static SENDERS: Mutex<BTreeMap<(usize, Origin), VecDeque<Cause>>> = Mutex::new(BTreeMap::new());
 
 struct Ticket {
     id: u64,
@@ -49,6 +58,7 @@ pub(super) struct Tracer {
     /// A phase is written only once something happens in it. Most are empty.
     unwritten_phase: Option<Phase>,
     sleeping: bool,
+    sources: Option<Sources>,
 }
 
 pub(super) fn record(tracer: &RefCell<Tracer>, detail: Detail) {
@@ -77,6 +87,7 @@ impl Tracer {
             running: Vec::new(),
             unwritten_phase: None,
             sleeping: false,
+            sources: Sources::from_environment(),
         }))
     }
 
@@ -89,7 +100,8 @@ impl Tracer {
             Detail::SleepBegan(limit) => {
                 self.write_phase();
                 self.sleeping = true;
-                self.track.begin("sleep", "sleep", Some(json!({ "limit_ms": limit.map(millis) })));
+                let details = with_clock(state, json!({ "limit_ms": limit.map(millis) }));
+                self.track.begin("sleep", "sleep", Some(details));
                 self.track.flush(); // A server that is asleep is about to meet Ctrl-C.
             }
             Detail::Polled => {
@@ -107,11 +119,17 @@ impl Tracer {
             Detail::Cancelled(call) => self.cancel(call),
             // Freeing a watcher or a listener is a callback only so that a panic in a `Drop` is contained.
             Detail::CallBegan(Call::Drop, origin) => {
-                self.running.push((Call::Drop, Cause { id: 0, origin }));
+                self.running.push((Call::Drop, Cause { id: 0, origin, track: 0 }));
             }
-            Detail::CallBegan(call, origin) => self.begin_call(call, origin),
-            Detail::CallEnded if !matches!(self.running.pop(), Some((Call::Drop, _))) => {
+            Detail::CallBegan(call, origin) => self.begin_call(state, call, origin),
+            Detail::CallEnded(panicked) if !matches!(self.running.pop(), Some((Call::Drop, _))) => {
+                if panicked {
+                    self.track.instant("panic", "panic", json!({}));
+                }
                 self.track.end();
+            }
+            Detail::Posted(inbox, origin) => {
+                lock(&SENDERS).entry((inbox, origin)).or_default().extend(self.running());
             }
             _ => {}
         }
@@ -127,7 +145,8 @@ impl Tracer {
                 let (kind, origin, wait) = describe_timer(entry, deadline, &state.clock);
                 self.cancel(call); // A timer that is refreshed gives up its old deadline.
                 let ticket = Ticket { name: kind.into(), ..self.ticket(call) };
-                self.queue(call, ticket, json!({ "at": line(origin), "wait_ms": millis(wait) }));
+                let details = json!({ "at": line(origin), "wait_ms": millis(wait) });
+                self.queue(call, ticket, with_clock(state, details));
             }
             // A hook runs in every turn, so the page shows no queue for it.
             Call::Requested(Request::Prepare | Request::Check, _) => {}
@@ -135,7 +154,13 @@ impl Tracer {
                 self.queue_from(call, state.work.watchers.borrow().table.get(key)?.origin);
             }
             Call::Job => {
-                state.work.jobs.borrow().iter().for_each(|(_, it)| self.queue_from(call, it))
+                let inbox = Arc::as_ptr(&state.inbox).addr();
+                for (_, origin) in state.work.jobs.borrow().iter() {
+                    let cause =
+                        lock(&SENDERS).get_mut(&(inbox, origin)).and_then(VecDeque::pop_front);
+                    let ticket = Ticket { cause, ..self.ticket(call) };
+                    self.queue(call, ticket, json!({ "at": line(origin) }));
+                }
             }
             _ => {}
         }
@@ -153,16 +178,20 @@ impl Tracer {
         }
     }
 
-    fn begin_call(&mut self, call: Call, origin: Origin) {
+    fn begin_call(&mut self, state: &State, call: Call, origin: Origin) {
+        if let Some(excerpt) = self.sources.as_mut().and_then(|sources| sources.excerpt(origin)) {
+            self.track.instant("source", &line(origin), excerpt);
+        }
         self.write_phase();
         let Ticket { id, name, cause } =
             self.take_ticket(call).unwrap_or_else(|| self.ticket(call));
-        let mut details = json!({ "id": id, "at": line(origin) });
+        let mut details = with_clock(state, json!({ "id": id, "at": line(origin) }));
         if let Some(cause) = cause {
-            details["scheduled_by"] = json!({ "id": cause.id, "at": line(cause.origin) });
+            details["scheduled_by"] =
+                json!({ "id": cause.id, "at": line(cause.origin), "tid": cause.track });
         }
         self.track.begin("callback", &name, Some(details));
-        self.running.push((call, Cause { id, origin }));
+        self.running.push((call, Cause { id, origin, track: self.track.number }));
     }
 
     fn running(&self) -> Option<Cause> {
@@ -220,6 +249,14 @@ fn describe(call: Call) -> (&'static str, &'static str, Option<Key>) {
         Call::Listener(name) => (name, "", None),
         Call::Drop => ("drop", "", None),
     }
+}
+
+/// Events are placed by real time. Where timers go by another clock, they also say what that reads.
+fn with_clock(state: &State, mut details: Value) -> Value {
+    if state.clock.is_virtual() {
+        details["virtual_ms"] = millis(recent_uptime()).into();
+    }
+    details
 }
 
 fn line(origin: Origin) -> String {

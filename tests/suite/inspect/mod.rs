@@ -1,4 +1,5 @@
 mod blocking;
 mod handles;
 mod load;
+mod page;
 pub mod trace;

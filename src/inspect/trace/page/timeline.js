@@ -6,13 +6,7 @@ const ROW_HEIGHT = 26;
 /** The position of the first span in `row` that ends after `x`.
  * @param {Span[]} row @param {number} x @returns {number} */
 function firstAfter(row, x) {
-  let [low, high] = [0, row.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (row[middle].right > x) high = middle;
-    else low = middle + 1;
-  }
-  return low;
+  return firstWhere(row, (span) => span.right > x);
 }
 
 class Timeline {
@@ -51,6 +45,7 @@ class Timeline {
       if (span && dragged < 4) onClick(span);
     };
     window.addEventListener('resize', () => this.draw());
+    window.matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
   }
 
   /** @param {number} left @param {number} width */
@@ -59,6 +54,16 @@ class Timeline {
     this.width = Math.min(width, whole);
     this.left = Math.max(0, Math.min(left, whole - this.width));
     this.draw();
+  }
+
+  /** Shows another loop, or the same one drawn anew, and keeps the zoom and the moment in the middle.
+   * @param {Loop} loop */
+  switchTo(loop) {
+    const old = this.loop;
+    [this.loop, this.chosen] = [loop, undefined];
+    if (!old || this.width >= old.width) return this.show(0, Infinity);
+    const middle = convert(loop, 'time', convert(old, 'x', this.left + this.width / 2));
+    this.show(middle - this.width / 2, this.width);
   }
 
   /** @param {Span} span */
@@ -106,12 +111,13 @@ class Timeline {
     loop.rows.forEach((row) => this.drawRow(pen, row, pixels));
 
     pen.fillStyle = pen.strokeStyle = getComputedStyle(canvas).color;
-    this.drawAxis(pen, loop.rows[2] ?? [], pixels);
+    this.drawAxis(pen, loop, pixels);
     if (!chosen) return;
     const [x, y, width, tall] = this.box(chosen, pixels);
     pen.lineWidth = 2;
     pen.strokeRect(x, y, width, tall);
-    const cause = loop.byId.get(chosen.details.scheduled_by?.id);
+    const scheduler = chosen.details.scheduled_by;
+    const cause = scheduler?.tid === chosen.loop ? loop.byId.get(scheduler.id) : undefined;
     if (cause && cause !== chosen.parent) {
       const [fromX, fromY, fromWidth] = this.box(cause, pixels);
       const [from, to] = [fromX + fromWidth / 2, x + width / 2];
@@ -130,9 +136,10 @@ class Timeline {
     while (at < row.length && row[at].left < this.left + this.width) {
       const span = row[at];
       const [x, y, width, height] = this.box(span, pixels);
-      pen.fillStyle = COLOURS[span.kind] ?? COLOURS[span.queue] ?? COLOURS[span.phase];
+      pen.fillStyle = colourOf(span);
       pen.fillRect(x, y, width, height);
-      const label = span.kind === 'sleep' && span.finished ? `sleep ${duration(span.end - span.start)}` : span.name;
+      const isTimed = span.finished && (span.kind === 'sleep' || (span.name === 'script' && span.kind === 'callback'));
+      const label = (span.panicked ? 'panic in ' : '') + span.name + (isTimed ? ` ${duration(span.end - span.start)}` : '');
       const [start, letters] = [Math.max(x, 0) + 3, Math.floor((width + Math.min(x, 0) - 4) / 6.8)];
       if (letters >= 3) {
         pen.fillStyle = '#111';
@@ -143,18 +150,12 @@ class Timeline {
     }
   }
 
-  /** Shortened sleeps make time uneven, so each mark stands at the start of a real step.
-   * @param {CanvasRenderingContext2D} pen @param {Span[]} outermost @param {number} pixels */
-  drawAxis(pen, outermost, pixels) {
-    for (let from = 0; from < pixels; from += 130) {
-      const at = firstAfter(outermost, this.xAt(from));
-      const span = outermost[at]?.left < this.xAt(from) ? outermost[at + 1] : outermost[at];
-      if (!span) return;
-      const [x] = this.box(span, pixels);
-      if (x > pixels - 90) return;
+  /** Shortened waits make time uneven, so the marks stand at even distances and each says its time.
+   * @param {CanvasRenderingContext2D} pen @param {Loop} loop @param {number} pixels */
+  drawAxis(pen, loop, pixels) {
+    for (let x = 0; x < pixels - 90; x += 130) {
       pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
-      pen.fillText(`${(span.start / 1000).toFixed(3)} ms`, x + 4, 13);
-      from = x;
+      pen.fillText(`${(convert(loop, 'x', this.xAt(x)) / 1000).toFixed(3)} ms`, x + 4, 13);
     }
   }
 }
