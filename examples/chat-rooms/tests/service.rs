@@ -176,7 +176,7 @@ fn timeouts() {
 
 fn bad_settings() {
     for (option, value, cause) in [
-        ("--redis", "rediss://:secret@host", "Redis URL"),
+        ("--redis", "http://:secret@host", "Redis URL"),
         ("--password-hash", "secret", "--hash-password"),
         ("--web", "nowhere", "nowhere"),
     ] {

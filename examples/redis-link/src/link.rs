@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tidewheel::pipeline::{self, Channel, Handler};
-use tidewheel::{Timer, net, set_timeout};
+use tidewheel::{Timer, set_timeout};
 
 use crate::resp::Resp;
 use crate::{Command, Frame, Server, command};
@@ -79,7 +79,7 @@ impl Link {
     }
 
     fn connect(self: &Rc<Self>) {
-        let socket = net::connect((&*self.server.host, self.server.port)).unref();
+        let socket = self.server.connect().unref();
         socket.set_timeout(self.silence_limit); // The idle stage watches only a connection that was made.
         let awaits_login = self.server.login.is_some();
         let channel = pipeline::from_bytes(Resp::default())

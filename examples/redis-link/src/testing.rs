@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -49,6 +50,8 @@ impl Drop for Process {
 /// A redis-server on a free port, with a folder of its own. It saves only when told to.
 pub struct Redis {
     pub port: u16,
+    /// A second port, which speaks TLS.
+    pub tls_port: Option<u16>,
     password: Option<&'static str>,
     process: Option<Process>,
     folder: TempDir,
@@ -60,8 +63,26 @@ impl Redis {
     }
 
     pub fn start(password: Option<&'static str>) -> Self {
+        Self::start_in(TempDir::new().unwrap(), password, None)
+    }
+
+    /// It also listens on `tls_port`, with a certificate for `localhost` that `openssl` makes.
+    pub fn start_with_tls(password: Option<&'static str>) -> Self {
         let folder = TempDir::new().unwrap();
-        let mut redis = Self { port: free_port(), password, process: None, folder };
+        let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+            -keyout key.pem -out cert.pem -subj /CN=localhost -addext subjectAltName=DNS:localhost";
+        let made = Command::new("openssl").args(arguments.split(' ')).current_dir(&folder).output();
+        assert!(made.as_ref().is_ok_and(|made| made.status.success()), "{made:?}");
+        Self::start_in(folder, password, Some(free_port()))
+    }
+
+    /// What a client of `tls_port` must trust.
+    pub fn ca_file(&self) -> PathBuf {
+        self.folder.path().join("cert.pem")
+    }
+
+    fn start_in(folder: TempDir, password: Option<&'static str>, tls_port: Option<u16>) -> Self {
+        let mut redis = Self { port: free_port(), tls_port, password, process: None, folder };
         redis.restart();
         redis
     }
@@ -76,6 +97,10 @@ impl Redis {
         let mut server = Command::new("redis-server");
         server.args(["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", ""]);
         server.args(["--requirepass", self.password.unwrap_or_default()]);
+        if let Some(port) = self.tls_port {
+            server.args(["--tls-port", &port.to_string(), "--tls-auth-clients", "no"]);
+            server.args(["--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem"]);
+        }
         let child = server.current_dir(&self.folder).stdout(Stdio::null()).spawn().unwrap();
         self.process = Some(Process(child));
         let pong = Some(Frame::SimpleString("PONG".into()));
