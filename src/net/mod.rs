@@ -21,7 +21,7 @@ pub(crate) mod acceptor;
 mod address;
 pub(crate) mod connect;
 mod dns;
-mod race;
+pub(crate) mod race;
 #[cfg(target_os = "linux")]
 mod send_queue;
 pub(crate) mod server;

@@ -32,7 +32,7 @@ struct Race {
     resolver: Option<Resolver<io::Result<Box<dyn Transport>>>>,
 }
 
-pub(super) fn start(host: Option<String>, addresses: Vec<SocketAddr>) -> Dialling {
+pub(crate) fn start(host: Option<String>, addresses: Vec<SocketAddr>) -> Dialling {
     let (promise, resolver) = unreferenced_promise();
     let untried = alternate_families(addresses);
     let race = Rc::new(RefCell::new(Race {

@@ -46,7 +46,7 @@ impl AddressRule {
         Self::choose(move |_, found| Ok(found.into_iter().filter(|it| allows(*it)).collect()))
     }
 
-    /// Gives `choose` each host with its addresses. It returns those to try, in order, or an error
+    /// Gives `choose` each host with its addresses. It returns those to try, the best first, or an error
     /// for the request. It runs on the loop, so it must not block.
     pub fn choose(
         choose: impl Fn(&str, Vec<SocketAddr>) -> io::Result<Vec<SocketAddr>> + Send + Sync + 'static,

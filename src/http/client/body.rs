@@ -26,6 +26,8 @@ pub(super) struct Body {
     supplier: RefCell<Option<Weak<dyn Supplier>>>,
     flowing: Cell<bool>,
     waiting: RefCell<Decoder>,
+    /// The last `ClientResponse` has been dropped.
+    is_orphaned: Cell<bool>,
     /// Set once nobody can ask for it any more.
     discarded: Cell<Option<usize>>,
     /// Comes after the bytes that arrived before it.
@@ -52,6 +54,7 @@ impl Body {
             supplier: RefCell::new(Some(supplier)),
             flowing: Cell::new(true),
             waiting: RefCell::new(Decoder::new(codings)),
+            is_orphaned: Cell::new(false),
             discarded: Cell::new(None),
             error: RefCell::new(None),
             pump_requested: Cell::new(false),
@@ -112,12 +115,8 @@ impl Body {
 
     /// Called when the last `ClientResponse` is dropped.
     pub fn discard_unless_asked_for(&self) {
-        if !self.feed.is_asked_for() {
-            self.discarded.set(Some(0));
-            // Nobody is waiting for these bytes, so the loop need not either.
-            self.adjust_flow();
-            self.supplier().inspect(|supplier| supplier.unref());
-        }
+        self.is_orphaned.set(true);
+        self.adjust_flow();
     }
 
     /// Called after a change that may let waiting bytes, or the end, through.
@@ -132,6 +131,13 @@ impl Body {
     }
 
     pub fn adjust_flow(&self) {
+        // Not only at the drop, since a listener that is about to leave may still have been there.
+        if self.is_orphaned.get() && self.discarded.get().is_none() && !self.feed.is_asked_for() {
+            self.discarded.set(Some(0));
+            self.set_flowing(true);
+            // Nobody is waiting for these bytes, so the loop need not either.
+            self.supplier().inspect(|supplier| supplier.unref());
+        }
         let keeping_up = self.feed.is_flowing() && !self.pump_requested.get();
         self.set_flowing(keeping_up || self.discarded.get().is_some());
     }

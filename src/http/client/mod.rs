@@ -1,9 +1,9 @@
 //! The HTTP client.
 //!
 //! A *call* is a request from start to finish, and its *plan* is what it will send. Each try at it,
-//! on one connection, is a *transfer*; a redirect or a retry starts another. Only the transfer and
-//! the *pool*, where connections rest between transfers, deal in sockets and HTTP/1's framing. A new
-//! connection is made along a *route*, which may lead through a proxy. The transfer pushes what
+//! on one connection, is a *transfer*; a redirect or a retry starts another. In `http1` a transfer has a
+//! connection to itself, which rests in the *pool* afterwards. In `http2` it is one stream of a shared
+//! one. A new connection is made along a *route*, which may lead through a proxy. The transfer pushes what
 //! arrives into a *body*, which holds it until it is asked for, and then passes it through a *decoder*.
 
 mod addresses;
@@ -12,6 +12,9 @@ mod call;
 mod charset;
 mod codings;
 mod decoder;
+mod http1;
+#[cfg(feature = "http2")]
+mod http2;
 mod options;
 mod plan;
 mod pool;
@@ -27,6 +30,8 @@ use std::rc::Rc;
 use std::{fmt, io};
 
 pub use addresses::AddressRule;
+#[cfg(feature = "http2")]
+pub use http2::Http2;
 pub use options::ClientOptions;
 pub use proxy::Proxy;
 pub use request::ClientRequest;
@@ -49,7 +54,8 @@ impl Default for LoopsClient {
 /// Gets `url`, and resolves when the response's head has arrived. Any status is a success here.
 /// *(feature `fetch`)*
 ///
-/// Redirects are followed, compression is undone, and the environment's [`Proxy`] is used. Dropping
+/// Redirects are followed, compression is undone, and the environment's [`Proxy`] is used. With the
+/// feature `http2`, so is HTTP/2, if an `https` server offers it. Dropping
 /// the promise unobserved cancels the request. For a time limit that covers the body too, see
 /// [`ClientRequest::timeout`].
 ///
@@ -85,8 +91,7 @@ pub struct Client(Rc<pool::Pool>);
 
 impl Client {
     /// A client with no connections yet.
-    pub fn new(mut options: ClientOptions) -> Self {
-        options.tls = options.tls.protocols(&["http/1.1"]);
+    pub fn new(options: ClientOptions) -> Self {
         Self(Rc::new(pool::Pool::new(options)))
     }
 

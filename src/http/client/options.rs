@@ -36,6 +36,10 @@ pub struct ClientOptions {
     pub proxy: Proxy,
     /// Where it may connect. By default, anywhere.
     pub addresses: AddressRule,
+    /// When to use HTTP/2. By default, if an `https` server offers it.
+    /// *(feature `http2`)*
+    #[cfg(feature = "http2")]
+    pub http2: super::Http2,
 }
 
 impl ClientOptions {
@@ -68,6 +72,8 @@ impl Default for ClientOptions {
             tls: tls::ClientConfig::default(),
             proxy: Proxy::from_env(),
             addresses: AddressRule::default(),
+            #[cfg(feature = "http2")]
+            http2: super::Http2::default(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeping connections between requests.
+//! Keeping HTTP/1 connections between requests.
 //!
 //! A server may close an unused connection just as a request sets out on it. Most requests can then
 //! be sent again, but a POST cannot, so it takes only a connection that is unlikely to be closing.
@@ -37,6 +37,8 @@ struct Unused {
 pub(super) struct Pool {
     pub options: ClientOptions,
     origins: RefCell<BTreeMap<String, Idle>>,
+    #[cfg(feature = "http2")]
+    pub http2: super::http2::Origins,
 }
 
 /// The listener on an unused connection.
@@ -47,7 +49,12 @@ struct Resting {
 
 impl Pool {
     pub fn new(options: ClientOptions) -> Self {
-        Self { options, origins: RefCell::default() }
+        Self {
+            options,
+            origins: RefCell::default(),
+            #[cfg(feature = "http2")]
+            http2: Default::default(),
+        }
     }
 
     /// An unused connection to the origin of `url`. If a failure could not be mended by a retry, it

@@ -59,7 +59,7 @@ impl ClientRequest {
         let (name, value) = (name.as_ref(), value.as_ref());
         match &self.0.call {
             Some(call) if call.upload.get() == Upload::NotBegun => {
-                let set = call.plan.borrow_mut().writer.set_field(name, value);
+                let set = call.plan.borrow_mut().set_field(name, value);
                 set.unwrap_or_else(|misuse| call.fail_to_send(misused(misuse)));
             }
             Some(call) if call.current_transfer().is_some() => {
@@ -70,9 +70,28 @@ impl ClientRequest {
         self
     }
 
+    /// Adds a field to be sent after the body, at any time before [`end`](Self::end).
+    ///
+    /// HTTP/1 has trailers only after a chunked body. So if you set `Content-Length` and add the first
+    /// trailer after the first `write`, announce it in a `Trailer` header field, or it is left out there.
+    pub fn trailer(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
+        let (name, value) = (name.as_ref(), value.as_ref());
+        match &self.0.call {
+            Some(call) if matches!(call.upload.get(), Upload::NotBegun | Upload::Streaming) => {
+                let set = call.plan.borrow_mut().set_trailer(name, value);
+                set.unwrap_or_else(|misuse| call.fail_to_send(misused(misuse)));
+            }
+            Some(call) if call.upload_error.borrow().is_none() => {
+                log::warn!("the request has ended, so the trailer {name} is ignored")
+            }
+            _ => {}
+        }
+        self
+    }
+
     #[cfg(feature = "json")]
     pub(in crate::http) fn has_header(&self, name: &str) -> bool {
-        self.0.call.as_ref().is_some_and(|call| call.plan.borrow().writer.has_field(name))
+        self.0.call.as_ref().is_some_and(|call| call.plan.borrow().has_field(name))
     }
 
     /// Gives the whole request `limit` from now, in place of
@@ -92,7 +111,7 @@ impl ClientRequest {
 
     /// Sends a piece of the body, which is chunked unless `Content-Length` is set. Returns false
     /// when it is time to wait for [`on_drain`](Self::on_drain), and when the request is over. A
-    /// body that is streamed cannot be sent again, for a retry or a 307 or 308 redirect.
+    /// body that is streamed cannot follow a 307 or 308 redirect.
     pub fn write(&self, data: impl AsRef<[u8]>) -> bool {
         let data = data.as_ref();
         self.0.call.as_ref().is_some_and(|call| call.send(data, false))

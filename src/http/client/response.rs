@@ -12,6 +12,7 @@ use super::charset::declared_charset;
 use super::codings::{Coding, MAX_CODINGS, coding_names};
 use crate::Promise;
 use crate::http::Fields;
+use crate::http::message::request_head::Version;
 use crate::net::Socket;
 use crate::stream::collect::{Collectable, collect};
 use crate::stream::endpoint::source_methods;
@@ -28,6 +29,7 @@ use crate::stream::{Endpoint, Events, Listener};
 pub struct ClientResponse(Rc<Received>);
 
 struct Received {
+    version: Version,
     status: u16,
     fields: Fields,
     url: Rc<Url>,
@@ -41,6 +43,7 @@ struct Received {
 impl ClientResponse {
     /// `length` is that of the body as it is sent, if it is known.
     pub(super) fn new(
+        version: Version,
         status: u16,
         mut fields: Fields,
         mut length: Option<u64>,
@@ -62,7 +65,16 @@ impl ClientResponse {
         }
         let (body, max_body) = (Rc::new(Body::new(supplier, &codings)), options.max_body);
         let upgraded = Cell::new(None);
-        Ok(Self(Rc::new(Received { status, fields, url, body, length, max_body, upgraded })))
+        Ok(Self(Rc::new(Received {
+            version,
+            status,
+            fields,
+            url,
+            body,
+            length,
+            max_body,
+            upgraded,
+        })))
     }
 
     pub(super) fn body(&self) -> &Rc<Body> {
@@ -84,6 +96,11 @@ impl ClientResponse {
     /// Whether the status is 200 to 299.
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status())
+    }
+
+    /// `HTTP/1.0`, `HTTP/1.1` or `HTTP/2.0`.
+    pub fn version(&self) -> &'static str {
+        self.0.version.name()
     }
 
     /// The URL that answered, after any redirects, and without any name or password.
@@ -135,12 +152,12 @@ impl ClientResponse {
         })
     }
 
-    /// The fields that followed a chunked body, once it has ended.
+    /// The fields that followed the body, once it has ended.
     pub fn trailers(&self) -> Option<&Fields> {
         self.0.body.trailers.get()
     }
 
-    /// Stops the body, and closes its connection.
+    /// Stops the body, and closes its connection, or in HTTP/2 only its stream.
     pub fn destroy(&self) {
         self.abort(io::Error::new(io::ErrorKind::ConnectionAborted, "the response was destroyed"));
     }

@@ -12,7 +12,7 @@ use super::urls::{address_of, authority_of, host_of, origin_of, port_of};
 use super::{ClientOptions, tunnel};
 use crate::error::explain;
 use crate::net::connect::{Dialling, dial, socket_for};
-use crate::net::{Address, Socket, lookup};
+use crate::net::{Address, Socket, lookup, race};
 use crate::{Promise, tls};
 
 #[derive(Clone, Copy)]
@@ -36,15 +36,23 @@ impl<'a> Route<'a> {
         })
     }
 
-    pub fn connect(self, url: &Url, options: &ClientOptions) -> Socket {
+    /// The route for what a proxy that forwards would not pass on: an upgrade, or HTTP/2.
+    pub fn end_to_end(self) -> Self {
+        if let Self::Forwarded(proxy) = self { Self::Tunnel(proxy) } else { self }
+    }
+
+    /// `protocols` are offered to the server by ALPN.
+    pub fn connect(self, url: &Url, options: &ClientOptions, protocols: &[&str]) -> Socket {
         let (limit, tls) = (options.connect_timeout, &options.tls);
         let dialling = match (self, &options.addresses.0) {
             (Self::Forwarded(proxy), _) => dial_proxy(proxy, tls),
             (_, Rule::Fixed(address)) => dial(Ok(address.clone())),
             (_, Rule::Any) => self.dialler(tls)(address_of(url)),
             (_, Rule::Choose(choose)) => {
-                let dial_one = self.dialler(tls);
+                let (dial_one, host) = (self.dialler(tls), url.domain().map(str::to_owned));
+                let is_direct = matches!(self, Self::Direct);
                 allowed_addresses(url, choose.clone()).and_then(move |allowed| match allowed {
+                    Ok(allowed) if is_direct => race::start(host, allowed),
                     Ok(allowed) => dial_in_turn(allowed, limit, dial_one),
                     Err(error) => Promise::resolved(Err(error)),
                 })
@@ -62,7 +70,7 @@ impl<'a> Route<'a> {
                 explain(format_args!("cannot reach {peer} through the proxy {proxy}"), error)
             }),
         });
-        socket_for(secure_if_asked(dialling, url, tls))
+        socket_for(secure_if_asked(dialling, url, tls, protocols))
     }
 
     /// A function that reaches one address, directly or through the tunnel.
@@ -72,7 +80,7 @@ impl<'a> Route<'a> {
         Box::new(move |target| {
             let credentials = proxy.credentials.clone();
             dial_proxy(&proxy, &tls).and_then(move |connected| {
-                let opening = || tunnel::open(connected?, &target?, credentials.as_deref());
+                let opening = || Ok(tunnel::open(connected?, &target?, credentials.as_deref()));
                 opening().unwrap_or_else(|error| Promise::resolved(Err(error)))
             })
         })
@@ -82,12 +90,19 @@ impl<'a> Route<'a> {
 type Dialler = Box<dyn Fn(io::Result<Address>) -> Dialling>;
 
 fn dial_proxy(proxy: &ProxyServer, tls: &tls::ClientConfig) -> Dialling {
-    secure_if_asked(dial(address_of(&proxy.url)), &proxy.url, tls)
+    secure_if_asked(dial(address_of(&proxy.url)), &proxy.url, tls, &["http/1.1"])
 }
 
-fn secure_if_asked(dialling: Dialling, url: &Url, config: &tls::ClientConfig) -> Dialling {
+fn secure_if_asked(
+    dialling: Dialling,
+    url: &Url,
+    config: &tls::ClientConfig,
+    protocols: &[&str],
+) -> Dialling {
     match url.scheme() {
-        "https" => tls::secure(dialling, host_of(url).to_owned(), config.clone()),
+        "https" => {
+            tls::secure(dialling, host_of(url).to_owned(), config.clone().protocols(protocols))
+        }
         _ => dialling,
     }
 }
@@ -111,7 +126,7 @@ fn allowed_addresses(url: &Url, choose: Choose) -> Promise<io::Result<Vec<Socket
     chosen.settled().map(|outcome| outcome?)
 }
 
-/// Tries each address with an equal share of the time, so that a dead one leaves some for the rest.
+/// Asks a proxy for each address with an equal share of the time, so that a dead one leaves some for the rest.
 fn dial_in_turn(mut addresses: Vec<SocketAddr>, limit: Duration, dial_one: Dialler) -> Dialling {
     let share = limit / addresses.len() as u32;
     let attempt = dial_one(Ok(Address::Ip(addresses.remove(0))));

@@ -6,6 +6,7 @@ use super::USER_AGENT;
 use crate::http::h1::{
     HeadLimits, HeadReader, Malformed, RequestWriter, ResponseHead, reason_phrase,
 };
+use crate::http::message::field_list::FieldList;
 use crate::net::Address;
 use crate::net::connect::Dialling;
 use crate::stream::Transport;
@@ -22,13 +23,13 @@ pub(super) fn open(
     proxy: Box<dyn Transport>,
     target: &Address,
     credentials: Option<&str>,
-) -> io::Result<Dialling> {
-    let (target, mut writer) = (target.to_string(), RequestWriter::default());
+) -> Dialling {
+    let target = target.to_string();
     let mut fields = vec![("Host", &*target), ("User-Agent", USER_AGENT)];
     fields.extend(credentials.map(|credentials| ("Proxy-Authorization", credentials)));
-    writer.begin("CONNECT", &target, &fields, Some(0)).map_err(io::Error::other)?;
-    let unsent = writer.frame(0, true).map_err(io::Error::other)?.before.to_vec();
-    Ok(handshake::start(Tunnel { proxy, unsent, reader: HeadReader::default() }))
+    let mut writer = RequestWriter::new("CONNECT", &target, fields, &FieldList::default(), None);
+    let unsent = writer.frame(0, None).before.to_vec();
+    handshake::start(Tunnel { proxy, unsent, reader: HeadReader::default() })
 }
 
 impl Handshake for Tunnel {

@@ -7,11 +7,13 @@ use super::body::FramingFields;
 use super::fields::with_field_room;
 use super::syntax::{is_named, is_token, list};
 use super::{Fields, Framing, Malformed};
+use crate::http::message::request_head::Version;
 
 /// A status line and its header fields. Fill it with [`HeadReader`](super::HeadReader).
 #[derive(Clone, Debug, Default)]
 pub struct ResponseHead {
     pub(crate) fields: Fields,
+    pub(crate) version: Version,
     status: u16,
     declared_framing: Framing,
     /// The request rules out a body, whatever the fields say.
@@ -76,7 +78,9 @@ impl ResponseHead {
             let httparse::Status::Complete(length) = parsed else { return Ok(None) };
             self.status =
                 response.code.filter(|code| *code >= 100).ok_or(Malformed::Syntax("status"))?;
-            self.read_framing(response.headers, response.version == Some(0))?;
+            self.version =
+                if response.version == Some(0) { Version::Http10 } else { Version::Http11 };
+            self.read_framing(response.headers, self.version == Version::Http10)?;
 
             // A length that lost to `chunked` must not be believed, or passed on (RFC 9112, 6.3).
             if self.declared_framing == Framing::Chunked && !self.keep_alive {

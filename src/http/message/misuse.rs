@@ -7,9 +7,12 @@ use std::fmt;
 pub enum Misuse {
     /// The field of this name has a name or a value that HTTP does not allow.
     Field(String),
-    /// The method is not a token, or the target has a space or a control character.
+    /// The method is not a token.
     #[cfg(feature = "fetch")]
-    RequestLine,
+    Method,
+    /// The field of this name is needed before the body, and so cannot follow it.
+    #[cfg(feature = "fetch")]
+    Trailer(String),
     /// This is not the status of a final response.
     Status(u16),
     /// The body is longer than its `Content-Length`.
@@ -25,7 +28,9 @@ impl fmt::Display for Misuse {
                 write!(formatter, "the field {name:?} has an invalid name or value")
             }
             #[cfg(feature = "fetch")]
-            Self::RequestLine => formatter.write_str("the method or the target is invalid"),
+            Self::Method => formatter.write_str("the method is invalid"),
+            #[cfg(feature = "fetch")]
+            Self::Trailer(name) => write!(formatter, "the field {name:?} cannot be a trailer"),
             Self::Status(status) => {
                 write!(formatter, "{status} is not a final status (200 to 999)")
             }

@@ -15,6 +15,17 @@ pub(crate) enum Version {
     Http2,
 }
 
+impl Version {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http10 => "HTTP/1.0",
+            Self::Http11 => "HTTP/1.1",
+            #[cfg(feature = "http2")]
+            Self::Http2 => "HTTP/2.0",
+        }
+    }
+}
+
 /// A request line and its header fields. Fill it with [`HeadReader`](crate::http::h1::HeadReader); filling
 /// it again reuses its memory.
 #[derive(Clone, Default)]
@@ -72,12 +83,7 @@ impl RequestHead {
     }
 
     pub(crate) fn version_name(&self) -> &'static str {
-        match self.version {
-            Version::Http10 => "HTTP/1.0",
-            Version::Http11 => "HTTP/1.1",
-            #[cfg(feature = "http2")]
-            Version::Http2 => "HTTP/2.0",
-        }
+        self.version.name()
     }
 
     /// Whether another request may follow on this connection.

@@ -3,6 +3,7 @@ mod codings;
 mod connections;
 mod examples;
 mod failures;
+mod http2;
 mod messages;
 mod odd_replies;
 mod odd_requests;

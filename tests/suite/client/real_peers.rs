@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
-use tidewheel::http::{self, Client, ClientOptions, Proxy};
-use tidewheel::{tls, websocket};
+use tidewheel::http::{self, Client, ClientOptions, Http2, Proxy};
+use tidewheel::{Promise, tls, websocket};
 
+use super::http2::stress;
 use super::odd_replies::{self, Expected};
 use super::odd_requests::{self, redirect_to};
 use super::{Scripted, direct, text_of};
@@ -56,7 +57,7 @@ impl Running {
     }
 }
 
-/// nginx and tinyproxy cannot take port 0.
+/// nginx, nghttpd and tinyproxy cannot take port 0.
 fn free_addresses<const N: usize>() -> [SocketAddr; N] {
     [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap())
 }
@@ -76,7 +77,8 @@ fn certified(event_loop: &TestLoop) -> (TempDir, ClientOptions) {
     (folder, ClientOptions { tls, ..direct() })
 }
 
-fn start_nginx(event_loop: &TestLoop, folder: &Path) -> (Running, [String; 2]) {
+/// `protocol` is `http2`, or empty.
+fn start_nginx(event_loop: &TestLoop, folder: &Path, protocol: &str) -> (Running, [String; 2]) {
     let [plain, secure] = free_addresses();
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|it| format!("{it}_temp_path {it};"));
@@ -85,7 +87,7 @@ fn start_nginx(event_loop: &TestLoop, folder: &Path) -> (Running, [String; 2]) {
         http {{
             access_log off; {}
             server {{
-                listen {plain}; listen {secure} ssl;
+                listen {plain} {protocol}; listen {secure} ssl {protocol}; keepalive_requests 50;
                 ssl_certificate cert.pem; ssl_certificate_key key.pem;
                 root .; gzip on; gzip_types *; client_max_body_size 2m;
                 location /connection {{ return 200 $connection; }}
@@ -143,7 +145,8 @@ fn check_nginx(event_loop: &TestLoop, client: &Client, url: &str) {
 fn nginx_plain_and_over_tls() {
     let event_loop = TestLoop::new();
     let (folder, options) = certified(&event_loop);
-    let ((_nginx, urls), client) = (start_nginx(&event_loop, folder.path()), Client::new(options));
+    let ((_nginx, urls), client) =
+        (start_nginx(&event_loop, folder.path(), ""), Client::new(options));
     for url in urls {
         check_nginx(&event_loop, &client, &url);
         let connection =
@@ -208,12 +211,118 @@ fn node_plain_and_over_tls() {
     assert!(cut.to_string().contains("close_notify"), "{cut}");
 }
 
+fn http2_client(options: ClientOptions) -> Client {
+    Client::new(ClientOptions { http2: Http2::PriorKnowledge, ..options })
+}
+
+/// The texts that come back for `count` POSTs that start at once.
+fn post_at_once(event_loop: &TestLoop, client: &Client, url: &str, count: usize) -> Vec<String> {
+    let post = |n: usize| {
+        client.request("POST", url).send(n.to_string()).and_then(|response| {
+            let response = response.unwrap();
+            assert_eq!((response.version(), response.status()), ("HTTP/2.0", 200));
+            response.text()
+        })
+    };
+    event_loop.wait(Promise::all((0..count).map(post))).into_iter().map(Result::unwrap).collect()
+}
+
+#[test]
+#[ignore = "needs nginx and openssl"]
+fn nginx_over_http2() {
+    let event_loop = TestLoop::new();
+    let (folder, options) = certified(&event_loop);
+    let (_nginx, urls) = start_nginx(&event_loop, folder.path(), "http2");
+    for url in urls {
+        let client = http2_client(options.clone());
+        // It sends GOAWAY after every 50 requests.
+        let connections = post_at_once(&event_loop, &client, &format!("{url}/connection"), 1000);
+        assert_eq!(connections.iter().collect::<std::collections::BTreeSet<_>>().len(), 20);
+        check_nginx(&event_loop, &client, &url);
+        let too_large = client.request("PUT", format!("{url}/uploads/b")).send(pattern(20 * MIB));
+        assert!(event_loop.wait(text_of(too_large)).unwrap().contains("413"));
+    }
+}
+
+#[test]
+#[ignore = "needs nghttpd and openssl"]
+fn nghttpd_with_padding_trailers_and_small_windows() {
+    let event_loop = TestLoop::new();
+    let ((folder, options), [plain, secure]) = (certified(&event_loop), free_addresses());
+    for (scheme, address, identity) in
+        [("http", plain, "--no-tls"), ("https", secure, "key.pem cert.pem")]
+    {
+        let arguments = format!(
+            "-a 127.0.0.1 --echo-upload --trailer=sum:1 -b 30 -m 7 -w 14 -c 100 {} {identity}",
+            address.port()
+        );
+        let nghttpd =
+            Running::start(folder.path(), "nghttpd", &arguments.split(' ').collect::<Vec<_>>());
+        let _nghttpd = nghttpd.listening_on(&event_loop, address);
+        let (client, url) = (http2_client(options.clone()), format!("{scheme}://{address}/"));
+        let texts = post_at_once(&event_loop, &client, &url, 2000);
+        assert!(texts.iter().enumerate().all(|(n, text)| *text == n.to_string()));
+        let response =
+            event_loop.wait(client.request("PUT", &url).trailer("a", "b").send("c")).unwrap();
+        assert_eq!(event_loop.wait(response.text()).unwrap(), "c");
+        assert_eq!(response.trailers().unwrap().get("sum"), Some("1"));
+        stress::run(&event_loop, &client, &url, 6, 100);
+    }
+}
+
+const NODE_HTTP2_SERVER: &str = "
+    const [fs, http2] = [require('fs'), require('http2')];
+    let refusals = 0;
+    function serve(stream, head) {
+        stream.on('error', () => {});
+        if (stream.closed || stream.destroyed) return;
+        if (head[':path'] === '/busy' && ++refusals % 3) return stream.close(7);
+        if (head[':path'] === '/closing') stream.session.close();
+        stream.additionalHeaders({ ':status': 103, link: '</a>' });
+        stream.respond({ ':status': 200 }, { waitForTrailers: true });
+        if (head[':path'] === '/cut') return stream.write('half', () => stream.destroy(new Error()));
+        let trailers = {};
+        stream.on('trailers', it => trailers = it).on('wantTrailers', () => stream.sendTrailers(trailers));
+        stream.pipe(stream);
+    }
+    const options = {
+        key: fs.readFileSync('key.pem'), cert: fs.readFileSync('cert.pem'), maxSessionMemory: 100,
+    };
+    http2.createServer(options).on('stream', serve).listen(+process.argv[1], '127.0.0.1', () =>
+        http2.createSecureServer(options).on('stream', serve).listen(+process.argv[2], '127.0.0.1'));
+";
+
+#[test]
+#[ignore = "needs node and openssl"]
+fn node_over_http2() {
+    let event_loop = TestLoop::new();
+    let ((folder, options), [plain, secure]) = (certified(&event_loop), free_addresses());
+    let ports = [plain, secure].map(|address| address.port().to_string());
+    let node =
+        Running::start(folder.path(), "node", &["-e", NODE_HTTP2_SERVER, &ports[0], &ports[1]]);
+    let (_node, client) = (node.listening_on(&event_loop, secure), http2_client(options));
+    for url in [format!("http://{plain}"), format!("https://{secure}")] {
+        for (path, count) in [("/", 500), ("/busy", 1), ("/closing", 10)] {
+            let texts = post_at_once(&event_loop, &client, &format!("{url}{path}"), count);
+            assert!(texts.iter().enumerate().all(|(n, text)| *text == n.to_string()));
+        }
+        let response =
+            event_loop.wait(client.request("PUT", &url).trailer("Sum", "1").send("a")).unwrap();
+        assert_eq!(event_loop.wait(response.text()).unwrap(), "a");
+        assert_eq!(response.trailers().unwrap().get("sum"), Some("1"));
+        let cut = event_loop.wait(text_of(client.fetch(format!("{url}/cut")))).unwrap_err();
+        assert!(cut.to_string().contains("INTERNAL_ERROR"), "{cut}");
+        stress::run(&event_loop, &client, &url, 7, 100);
+    }
+}
+
 #[test]
 #[ignore = "needs tinyproxy, nginx and openssl"]
 fn through_tinyproxy() {
     let event_loop = TestLoop::new();
     let (folder, options) = certified(&event_loop);
-    let ((_nginx, urls), [address]) = (start_nginx(&event_loop, folder.path()), free_addresses());
+    let ((_nginx, urls), [address]) =
+        (start_nginx(&event_loop, folder.path(), ""), free_addresses());
     let config = format!(
         "Listen 127.0.0.1\nPort {}\nBasicAuth me secret\nLogLevel Critical\n",
         address.port()

@@ -231,6 +231,22 @@ fn a_rule_can_choose_other_addresses_or_fail() {
     assert!(get("other.test").unwrap_err().to_string().contains("panic"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_silent_address_among_the_allowed_costs_a_quarter_of_a_second() {
+    let event_loop = test_loop();
+    // Its backlog is full, so that the next connection gets no answer.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    socket2::SockRef::from(&listener).listen(0).unwrap();
+    let (silent, live) = (listener.local_addr().unwrap(), serve(hello).local_addr().unwrap());
+    let _fills_it = std::net::TcpStream::connect(silent).unwrap();
+    let addresses = AddressRule::choose(move |_, _| Ok(vec![silent, live]));
+    let client = Client::new(ClientOptions { addresses, ..direct() });
+    let text = text_of(client.fetch(format!("http://{silent}")));
+    event_loop.pass(crate::support::ms(250));
+    assert_eq!(event_loop.wait(text).unwrap(), "hello");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_fixed_address_may_be_a_unix_socket_and_needs_no_proxy() {
