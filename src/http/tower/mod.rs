@@ -24,8 +24,9 @@ type Failure = Box<dyn Error>;
 /// Creates a server that hands each request to a clone of `service`. An error is a logged 500.
 /// *(feature `tower`)*
 ///
-/// The service runs as a task on this loop, so it must not use tokio's timers or sockets. The
-/// client's `SocketAddr` is in the request's extensions, and so is [`OnUpgrade`] where it applies.
+/// The service runs as a task on this loop. If it uses tokio's timers or sockets, wrap it in
+/// `tokio_compat::with_tokio`. The client's `SocketAddr` is in the request's extensions, and so is
+/// [`OnUpgrade`] where it applies.
 #[track_caller]
 pub fn create_tower_server<S, B>(service: S) -> Server
 where
@@ -58,12 +59,9 @@ where
                 res.header(name, value);
             }
             let status = head.status.as_u16();
-            match upgrade {
-                Some(handover) if status == 101 || (is_connect && head.status.is_success()) => {
-                    return Ok(handover.accept(&res, status)?);
-                }
-                Some(handover) => handover.decline(),
-                None => {}
+            let is_accepted = status == 101 || (is_connect && head.status.is_success());
+            if let Some(handover) = upgrade.filter(|_| is_accepted) {
+                return Ok(handover.accept(&req, &res, status)?);
             }
             res.status(status);
             let is_head = req.method() == "HEAD";

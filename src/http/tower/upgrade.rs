@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 use send_wrapper::SendWrapper;
 
 use crate::extend::unreferenced_promise;
-use crate::http::Response;
+use crate::http::{Request, Response};
 use crate::lock::lock;
 use crate::net::Socket;
+use crate::stream::Source;
 use crate::{Promise, Resolver};
 
 type Outcome = io::Result<Socket>;
@@ -22,9 +23,9 @@ type Outcome = io::Result<Socket>;
 #[derive(Clone, Debug)]
 pub struct OnUpgrade(Arc<Mutex<Option<SendWrapper<Promise<Outcome>>>>>);
 
-/// The server's end of an [`OnUpgrade`].
+/// The server's end of an [`OnUpgrade`]. Dropping it tells the service that there is no upgrade.
 pub(super) struct Handover {
-    resolver: Resolver<Outcome>,
+    resolver: Option<Resolver<Outcome>>,
     /// The socket, in case the service never takes it.
     given: Rc<Cell<Option<Socket>>>,
 }
@@ -33,7 +34,7 @@ impl OnUpgrade {
     pub(super) fn new() -> (Self, Handover) {
         let ((promise, resolver), given) =
             (unreferenced_promise(), Rc::<Cell<Option<Socket>>>::default());
-        let handover = Handover { resolver, given: Rc::clone(&given) };
+        let handover = Handover { resolver: Some(resolver), given: Rc::clone(&given) };
         let promise = promise
             .describe_errors_with(|_| None)
             .cancel_on_drop(move || _ = given.take().inspect(Socket::end));
@@ -55,21 +56,31 @@ impl OnUpgrade {
 }
 
 impl Handover {
-    pub fn accept(self, res: &Response, status: u16) -> io::Result<()> {
+    pub fn accept(mut self, req: &Request, res: &Response, status: u16) -> io::Result<()> {
+        if res.is_finished() || req.socket().has_ended() {
+            // The client has left, which is no fault of the service's.
+            res.destroy();
+            return Ok(());
+        }
         let socket = match res.get_header("Upgrade") {
             _ if status != 101 => res.tunnel()?,
             Some(protocol) => res.upgrade(&protocol)?,
             None => return Err(io::Error::other("a 101 response needs an Upgrade field")),
         };
-        if !self.resolver.is_wanted() {
-            socket.end();
-        }
         self.given.set(Some(socket));
-        self.resolver.resolve(Ok(socket));
+        match self.resolver.take().filter(Resolver::is_wanted) {
+            Some(resolver) => resolver.resolve(Ok(socket)),
+            None => socket.end(),
+        }
         Ok(())
     }
+}
 
-    pub fn decline(self) {
-        self.resolver.resolve(Err(io::Error::other("the service did not upgrade")));
+impl Drop for Handover {
+    fn drop(&mut self) {
+        if let Some(resolver) = self.resolver.take() {
+            let why = "there was no upgrade: the service did not agree to it, or the client left";
+            resolver.resolve(Err(io::Error::other(why)));
+        }
     }
 }
