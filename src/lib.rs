@@ -81,6 +81,8 @@ mod time_slice;
 mod timer;
 #[cfg(feature = "tls")]
 pub mod tls;
+#[cfg(feature = "tokio-compat")]
+pub mod tokio_compat;
 mod watch;
 #[cfg(feature = "websocket")]
 pub mod websocket;

@@ -61,6 +61,10 @@ impl Chunks {
         Poll::Ready(Ok(()))
     }
 
+    fn poll_take(&mut self, context: &mut Context<'_>, count: usize) -> Poll<io::Result<Bytes>> {
+        self.poll_fill(context).map_ok(|()| self.take_unread(count))
+    }
+
     fn take_unread(&mut self, count: usize) -> Bytes {
         let taken = self.unread.split_to(count.min(self.unread.len()));
         let has_more = !self.unread.is_empty();
@@ -105,8 +109,7 @@ impl AsyncRead for Reader {
         context: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.0.poll_fill(context))?;
-        let taken = self.0.take_unread(buffer.len());
+        let taken = ready!(self.0.poll_take(context, buffer.len()))?;
         buffer[..taken.len()].copy_from_slice(&taken);
         Poll::Ready(Ok(taken.len()))
     }
@@ -128,7 +131,7 @@ impl fmt::Debug for Reader {
 }
 
 /// A [`Socket`] as `AsyncRead + AsyncWrite`. Unlike a `Socket`, it owns its connection: dropping
-/// it sends what is queued, and ends it.
+/// it sends what is queued, and ends it. With `tokio-compat` it has tokio's traits too.
 /// *(feature `futures-io`)*
 #[derive(Debug)]
 pub struct AsyncSocket {
@@ -136,6 +139,9 @@ pub struct AsyncSocket {
     reader: Reader,
     draining: Option<Promise<io::Result<()>>>,
     flushing: Option<Promise<io::Result<()>>>,
+    /// Nothing has been written since the last flush. Libraries flush whenever they are polled, and
+    /// if each such flush had to wait, it would wake them again.
+    is_flushed: bool,
 }
 
 impl Socket {
@@ -143,7 +149,8 @@ impl Socket {
     /// *(feature `futures-io`)*
     pub fn into_async(self) -> AsyncSocket {
         self.set_allow_half_open(true);
-        AsyncSocket { socket: self, reader: self.reader(), draining: None, flushing: None }
+        let reader = self.reader();
+        AsyncSocket { socket: self, reader, draining: None, flushing: None, is_flushed: false }
     }
 }
 
@@ -151,6 +158,16 @@ impl AsyncSocket {
     /// The socket, for its addresses, limits and timeout.
     pub fn socket(&self) -> Socket {
         self.socket
+    }
+
+    /// A read that needs no buffer, since tokio's would have to be filled with zeros first.
+    #[cfg(feature = "tokio-compat")]
+    pub(crate) fn poll_read_up_to(
+        &mut self,
+        context: &mut Context<'_>,
+        count: usize,
+    ) -> Poll<io::Result<Bytes>> {
+        self.reader.0.poll_take(context, count)
     }
 }
 
@@ -178,24 +195,27 @@ impl AsyncWrite for AsyncSocket {
                 "the socket has ended or failed",
             )));
         }
-        self.flushing = None;
+        (self.flushing, self.is_flushed) = (None, false);
         socket.write(data);
         Poll::Ready(Ok(data.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.is_flushed {
+            return Poll::Ready(Ok(()));
+        }
         let socket = self.socket;
         let start = || match socket.outcome() {
             Some(outcome) => Promise::resolved(outcome),
             None => wait_for(&socket, Events::FLUSHED),
         };
-        poll_slot(&mut self.flushing, start, context)
+        poll_slot(&mut self.flushing, start, context).map_ok(|()| self.is_flushed = true)
     }
 
     fn poll_close(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.socket.is_writable() {
             self.socket.end();
-            self.flushing = None;
+            (self.flushing, self.is_flushed) = (None, false);
         }
         self.poll_flush(context)
     }
