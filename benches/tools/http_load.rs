@@ -6,21 +6,15 @@
 //! Only whole requests are measured, since one may take a good part of a round.
 
 use std::io::Write;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use peers::bodies::{PIECE, many_fields, pattern};
-use peers::passes::cpu_time;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use peers::load::{Duplex, cpu_time_of, report, stay_awake, tls_connector};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
-const PATIENCE: Duration = Duration::from_secs(20);
-
-trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 type Connection = BufReader<Box<dyn Duplex>>;
 
 /// A request, and what its reply must contain.
@@ -156,20 +150,6 @@ impl Load {
     }
 }
 
-/// Trusts the benchmark's own certificate, and never resumes, so that each handshake is a full one.
-fn tls_connector() -> TlsConnector {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file("identity.pem").unwrap()).unwrap();
-    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-    let builder = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots);
-    let mut config = builder.with_no_client_auth();
-    config.resumption = rustls::client::Resumption::disabled();
-    Arc::new(config).into()
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let args: Vec<_> = std::env::args().skip(1).collect();
@@ -177,33 +157,20 @@ async fn main() {
         panic!("usage: http_load KIND CONNECTIONS BYTES TRANSPORT PORT PID WARM_S SECONDS");
     };
     let [warm, span] = [warm, seconds].map(|text| Duration::from_secs_f64(text.parse().unwrap()));
-    // How Linux numbers the CPU clock of another process.
-    let server_clock = !pid.parse::<i32>().unwrap() << 3 | 2;
     let load: &Load = Box::leak(Box::new(Load {
         exchange: Exchange::new(kind, bytes.parse().unwrap()),
         port: port.parse().unwrap(),
-        tls: (transport != "tcp").then(tls_connector),
+        tls: (transport != "tcp").then(|| tls_connector(b"http/1.1")),
         reconnects: transport == "handshakes",
     }));
 
-    // Never asleep, so that the server does not pay for waking it.
-    let deadline = Instant::now() + warm + span + PATIENCE;
-    tokio::spawn(async move {
-        while Instant::now() < deadline {
-            tokio::task::yield_now().await;
-        }
-        eprintln!("http_load: replies are missing");
-        std::process::exit(1)
-    });
+    stay_awake(warm + span);
     let mut connections = Vec::new();
     for _ in 0..count.parse().unwrap() {
         connections.push(load.connect().await);
     }
     load.round(&mut connections, warm).await;
-    let before = cpu_time(server_clock);
-    let mut latencies = load.round(&mut connections, span).await;
-    let cpu = (cpu_time(server_clock) - before).as_nanos();
-    latencies.sort();
-    let (ops, p99) = (latencies.len(), latencies[latencies.len() * 99 / 100].as_micros());
-    println!(r#"{{"ops":{ops},"cpu_ns":{cpu},"p99_us":{p99}}}"#);
+    let before = cpu_time_of(pid);
+    let latencies = load.round(&mut connections, span).await;
+    report(latencies, cpu_time_of(pid) - before);
 }

@@ -61,8 +61,8 @@ class Memory:
 
 
 def bytes_per_connection(load: str, server: Server) -> float:
-    tool, mode, count, depth = load.split()
-    before = drive(f"{tool} {mode} 1 {depth}", server, 0)[1]
+    tool, mode, count, rest = load.split(maxsplit=3)
+    before = drive(f"{tool} {mode} 1 {rest}", server, 0)[1]
     return (drive(load, server, 0, rest=1)[1] - before) / int(count)
 
 

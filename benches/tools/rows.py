@@ -38,6 +38,19 @@ def http_load(kind: str, connections: int, size: int = 0, transport: str = "tcp"
     return UnderLoad(f"http_load {kind} {connections} {size} {transport}")
 
 
+def h2_load(kind: str, streams: int, size: int = 0, transport: str = "tcp") -> UnderLoad:
+    return UnderLoad(f"h2_load {kind} 8 {streams} {size} {transport}")
+
+
+def h2_body(kind: str, streams: int, size: int) -> Row:
+    return Row("bodies", ["hyper_bodies h2"], h2_load(kind, streams, size))
+
+
+def h2_client(size: int, lanes: int, each: int) -> Row:
+    arguments = f"{{upstream}} {size} {lanes} {each} h2"
+    return Row("client", ["hyper_client"], ONE_CORE, arguments, origin=f"{OURS} bodies")
+
+
 def micro(bench: str, count: int, peers: list[str], measure: SelfTimed) -> Row:
     return Row("micro", peers, measure, f"{bench} {count}")
 
@@ -131,6 +144,17 @@ ROWS = {
     "client-1m": client(1 << 20, lanes=8, each=20),
     "upstream": relay("upstream", ["node upstream", "hyper_upstream http"], http_load("hello", 64)),
     "proxy": relay("proxy", ["nginx proxy"], load("http 128 1")),
+    # HTTP/2.
+    "h2": Row("hello", ["hyper h2"], h2_load("hello", 32)),
+    "h2-down-4k": h2_body("whole", 32, 4 << 10),
+    "h2-down-1m": h2_body("whole", 2, 1 << 20),
+    "h2-down-chunks-1m": h2_body("chunks", 2, 1 << 20),
+    "h2-up-4k": h2_body("count", 32, 4 << 10),
+    "h2-up-1m": h2_body("count", 2, 1 << 20),
+    "h2-tls": over_tls("https", "hyper h2", h2_load("hello", 32, 0, "tls")),
+    "h2-tls-down-1m": over_tls("bodies", "hyper_bodies h2", h2_load("whole", 2, 1 << 20, "tls")),
+    "h2-client-small": h2_client(12, lanes=64, each=100),
+    "h2-client-1m": h2_client(1 << 20, lanes=8, each=20),
     # Other protocols.
     "tcp-echo": Row("tcp_echo", ECHO, load("echo 128 64")),
     "tcp-bulk": Row("tcp_echo", ECHO, load("echo 128 65536")),
@@ -149,6 +173,9 @@ ROWS = {
         "hello",
         ["node http", "hyper http", "nginx hello"],
         Memory("load idle 10000 1", bytes_per_connection, "B"),
+    ),
+    "h2-idle-memory": Row(
+        "hello", ["hyper h2"], Memory("h2_load hello 10000 1 0 tcp", bytes_per_connection, "B")
     ),
     "ws-idle-memory": Row(
         "ws_echo",

@@ -1,4 +1,4 @@
-//! The `bodies` subject in hyper. Usage: hyper_bodies vectored|flat ADDR [IDENTITY.pem]
+//! The `bodies` subject in hyper. Usage: hyper_bodies vectored|flat|h2 ADDR [IDENTITY.pem]
 //!
 //! `flat` copies what it sends into one buffer, which suits small chunks.
 use bytes::Bytes;

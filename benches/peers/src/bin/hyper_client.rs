@@ -1,4 +1,4 @@
-//! The `client` subject in hyper. Usage: hyper_client ADDR BYTES LANES EACH
+//! The `client` subject in hyper. Usage: hyper_client ADDR BYTES LANES EACH [h2]
 use http_body_util::BodyExt;
 use peers::fetches::Fetches;
 use peers::passes::{self, Stopwatch};
