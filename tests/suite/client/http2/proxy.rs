@@ -141,3 +141,23 @@ fn a_body_never_passes_for_a_second_request() {
         .expect_reset(9, PROTOCOL_ERROR);
     server.expect_close();
 }
+
+#[test]
+fn an_early_answer_arrives_whole_though_the_upstream_stops_the_upload() {
+    for options in [direct(), prior_knowledge()] {
+        let event_loop = TestLoop::new();
+        let bed = Bed::new(&event_loop);
+        let proxy = Example::start("proxy", &[&bed.server.url.replace("http", "h2c")]);
+        let request =
+            Client::new(options).request("PUT", format!("http://{}", proxy.address.unwrap()));
+        request.write("unfinished");
+        let mut upstream = bed.accept(9);
+        upstream.expect(HEADERS, 1);
+        upstream.ok(1);
+        pattern(60_000).chunks(15_000).for_each(|piece| _ = upstream.data(1, piece, false));
+        upstream.head(1, &[("grpc-status", "8")], true).reset(1, NO_ERROR);
+        let response = event_loop.wait(request.response()).unwrap();
+        assert!(event_loop.wait(response.bytes()).unwrap() == pattern(60_000));
+        assert_eq!(response.trailers().unwrap().get("grpc-status"), Some("8"));
+    }
+}
