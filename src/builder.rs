@@ -3,10 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 use std::{fmt, io};
 
 use crate::event_loop::Status;
 use crate::event_loop::inbox::Inbox;
+use crate::event_loop::observer::Observer;
 use crate::event_loop::state::{State, Work};
 use crate::inspect::inspector::Inspector;
 use crate::timer::clock::Clock;
@@ -14,6 +16,9 @@ use crate::{EventLoop, OnPanic};
 
 /// Events taken from the kernel in one poll. The rest arrive in the next turn.
 const EVENTS_PER_POLL: usize = 1024;
+
+/// No watcher has this token, so its event does nothing but end the sleep.
+const WAKE_TOKEN: mio::Token = mio::Token(usize::MAX);
 
 /// Runs `main` as the main script of a new loop, then turns the loop until nothing is left to do.
 ///
@@ -116,25 +121,44 @@ impl Builder {
                 "this thread already has an event loop: drop that one first, or use another thread",
             ));
         }
-        let (poll, inspector) = (mio::Poll::new()?, Inspector::new()?);
-        let state = Rc::new(State {
-            inbox: Arc::new(Inbox::new(poll.registry())?),
-            poll: RefCell::new(poll),
-            events: RefCell::new(mio::Events::with_capacity(EVENTS_PER_POLL)),
-            clock: Clock::new(self.virtual_clock),
+        let (poll, inspector) = (mio::Poll::new()?, Inspector::from_environment()?);
+        let waker = mio::Waker::new(poll.registry(), WAKE_TOKEN)?;
+        let inbox = Inbox::new(Box::new(move || waker.wake()));
+        let clock = Clock::new(Instant::now(), self.virtual_clock.then(SystemTime::now));
+        let wants_details = inspector.wants_details();
+        let state =
+            Rc::new(State::new(Some(poll), inbox, clock, Box::new(inspector), self.on_panic));
+        state.observer_wants_details.set(wants_details);
+        State::set_current(Some(Rc::clone(&state)));
+        Ok(EventLoop { state })
+    }
+}
+
+impl State {
+    pub(crate) fn new(
+        poll: Option<mio::Poll>,
+        inbox: Inbox,
+        clock: Clock,
+        observer: Box<dyn Observer>,
+        on_panic: OnPanic,
+    ) -> Self {
+        let room_for_events = if poll.is_some() { EVENTS_PER_POLL } else { 0 };
+        Self {
+            poll: poll.map(RefCell::new),
+            events: RefCell::new(mio::Events::with_capacity(room_for_events)),
+            clock,
+            inbox: Arc::new(inbox),
             work: Work::default(),
-            observer_wants_details: Cell::new(inspector.wants_details()),
-            observer: Box::new(inspector),
-            on_panic: self.on_panic,
+            observer,
+            observer_wants_details: Cell::default(),
+            on_panic,
             panics: RefCell::default(),
             turns: Cell::default(),
             is_running: Cell::default(),
             is_draining_ticks: Cell::default(),
             stop_requested: Cell::default(),
             is_done: Cell::default(),
-        });
-        State::set_current(Some(Rc::clone(&state)));
-        Ok(EventLoop { state })
+        }
     }
 }
 

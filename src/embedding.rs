@@ -18,7 +18,7 @@ impl EventLoop {
     pub fn turn(&self, max_wait: Option<Duration>) -> io::Result<bool> {
         let (state, _running) = (&*self.state, self.begin_turning());
         let may_turn = || !state.stop_requested.get() && turn::is_alive(state);
-        if may_turn() && turn::turn(state, max_wait)? && may_turn() {
+        if may_turn() && turn::turn(state, |state| turn::poll(state, max_wait))? && may_turn() {
             turn::phase(state, Phase::Timers, timers::run_due);
         }
         Ok(self.take_status() == Status::Alive)
@@ -63,6 +63,6 @@ impl EventLoop {
 #[cfg(unix)]
 impl std::os::fd::AsRawFd for EventLoop {
     fn as_raw_fd(&self) -> std::os::fd::RawFd {
-        self.state.poll.borrow().as_raw_fd()
+        self.state.poll().expect("a loop that a program has made has a poll").as_raw_fd()
     }
 }

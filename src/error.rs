@@ -12,6 +12,30 @@ pub(crate) fn explain(context: impl Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), Explained { context: context.to_string(), cause: error })
 }
 
+/// The error for `what`, which would reach outside a simulation.
+pub(crate) fn unsupported(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, format!("a simulated host cannot use {what}"))
+}
+
+/// Fails if the running code is a simulated host's.
+pub(crate) fn refuse_if_simulated(what: &str) -> io::Result<()> {
+    if crate::extend::is_simulated() { Err(unsupported(what)) } else { Ok(()) }
+}
+
+/// Only a simulated host's loop lacks one.
+#[cold]
+pub(crate) fn no_poll() -> io::Error {
+    unsupported("one of the system's own sockets or descriptors")
+}
+
+/// Whether a simulation is repeating a run that has been reported on already.
+pub(crate) fn is_quiet() -> bool {
+    cfg_select! {
+        feature = "sim" => crate::sim::quiet::is_quiet(),
+        _ => false,
+    }
+}
+
 #[derive(Debug)]
 struct Explained {
     context: String,
@@ -45,7 +69,8 @@ pub(crate) fn copy_error(error: &io::Error) -> io::Error {
 /// off, as it is until a logger is installed, the line goes to standard error.
 macro_rules! report {
     ($($message:tt)*) => {
-        if log::max_level() == log::LevelFilter::Off {
+        if $crate::error::is_quiet() {
+        } else if log::max_level() == log::LevelFilter::Off {
             // Unlike `eprintln!`, this does not panic if standard error has been closed.
             let line = format!("tidewheel: {}\n", format_args!($($message)*));
             let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());

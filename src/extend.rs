@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
@@ -136,6 +137,26 @@ pub fn recent_uptime() -> Duration {
 /// The wall clock. Unlike [`SystemTime::now`], it follows a virtual clock.
 pub fn date() -> SystemTime {
     State::try_current().map_or_else(SystemTime::now, |state| state.clock.date())
+}
+
+/// Whether this code is running on a simulated host. What cannot be simulated should fail then.
+#[inline]
+pub fn is_simulated() -> bool {
+    cfg_select! {
+        feature = "sim" => crate::sim::current::is_running(),
+        _ => false,
+    }
+}
+
+/// A number that a peer cannot predict, for jitter, masks and the like, but not for secrets. On a
+/// simulated host it follows from the seed.
+pub fn random() -> u64 {
+    #[cfg(feature = "sim")]
+    if let Some(number) = crate::sim::current::random() {
+        return number;
+    }
+    // Each `RandomState` has new secret keys, which stem from the system's generator.
+    RandomState::new().hash_one(())
 }
 
 /// How many turns have begun. Two callbacks that see the same number have had no poll between

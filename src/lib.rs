@@ -70,6 +70,8 @@ mod on_drop;
 pub mod pipeline;
 #[cfg(feature = "process")]
 pub mod process;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod speed;
 #[cfg(feature = "net")]
 pub mod stream;
@@ -147,4 +149,7 @@ mod manual {
     struct WebServices;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
+    #[cfg(feature = "sim")]
+    #[doc = include_str!("../docs/simulation.md")]
+    struct Simulation;
 }

@@ -17,11 +17,18 @@ pub(crate) fn next_serial() -> u64 {
     NEXT.replace(NEXT.get() + 1)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub index: u32,
     /// The low bits of the serial number. It is never zero, so an `Option<Key>` takes no more room.
     pub generation: NonZeroU32,
+}
+
+/// Without the generation, so that a handle hashes alike whatever the thread has done before.
+impl std::hash::Hash for Key {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        hasher.write_u32(self.index);
+    }
 }
 
 impl Key {

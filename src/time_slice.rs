@@ -33,6 +33,10 @@ impl TimeSlice {
             return false;
         }
         self.next_look = self.items + (3 * self.items).min(MAX_STRIDE);
+        #[cfg(feature = "sim")]
+        if let Some(is_spent) = crate::sim::current::is_slice_spent() {
+            return self.items > 1 && is_spent;
+        }
         let now = Instant::now();
         now - *self.started.get_or_insert(now) >= SLICE
     }

@@ -16,15 +16,14 @@ use crate::lock::lock;
 use crate::speed::{SendQueue, spin};
 use crate::{Origin, TimeSlice};
 
-/// No watcher has this token, so its event does nothing but end the sleep.
-const TOKEN: mio::Token = mio::Token(usize::MAX);
+/// Ends the loop's sleep from any thread, by making ready a descriptor that the poll watches.
+pub(crate) type Wake = Box<dyn Fn() -> io::Result<()> + Send + Sync>;
 
 pub(crate) struct Inbox {
     pub shared: Mutex<Shared>,
     /// Lets the loop look without taking the lock. It changes only under the lock.
     has_jobs: AtomicBool,
-    /// A descriptor that the poll watches, and that any thread can make ready.
-    pub waker: mio::Waker,
+    pub wake: Wake,
 }
 
 #[derive(Default)]
@@ -37,9 +36,9 @@ pub(crate) struct Shared {
 }
 
 impl Inbox {
-    pub fn new(registry: &mio::Registry) -> io::Result<Self> {
+    pub fn new(wake: Wake) -> Self {
         let shared = Mutex::new(Shared { wake_wanted: true, ..Shared::default() });
-        Ok(Self { shared, has_jobs: false.into(), waker: mio::Waker::new(registry, TOKEN)? })
+        Self { shared, has_jobs: false.into(), wake }
     }
 
     /// Queues `job` for the loop. Fails if the loop has ended.
@@ -54,14 +53,14 @@ impl Inbox {
         let wake = take(&mut shared.wake_wanted);
         drop(shared);
         spin::expect_reply();
-        if wake { self.waker.wake() } else { Ok(()) }
+        if wake { (self.wake)() } else { Ok(()) }
     }
 
     /// Makes the next job wake the poll. If one has slipped in already, this does so for it.
     pub fn wake_on_next_job(&self) -> io::Result<()> {
         let mut shared = lock(&self.shared);
         shared.wake_wanted = shared.jobs.is_empty();
-        if shared.wake_wanted { Ok(()) } else { self.waker.wake() }
+        if shared.wake_wanted { Ok(()) } else { (self.wake)() }
     }
 
     pub fn has_jobs(&self) -> bool {
@@ -89,7 +88,7 @@ impl Inbox {
     }
 }
 
-pub(super) fn run_jobs(state: &State) {
+pub(crate) fn run_jobs(state: &State) {
     let (inbox, jobs) = (&state.inbox, &state.work.jobs);
     if inbox.has_jobs() && jobs.borrow().is_empty() {
         let mut shared = lock(&inbox.shared);

@@ -81,7 +81,7 @@ impl EventLoop {
         // One look decides both whether to go on and what to return, since a job may come at any moment.
         loop {
             match self.take_status() {
-                Status::Alive if go_on() => turn::turn(&self.state, None)?,
+                Status::Alive if go_on() => turn::turn(&self.state, |it| turn::poll(it, None))?,
                 status => return Ok(status),
             };
         }

@@ -5,8 +5,9 @@
 //! callback out of its queue first, and only then calls it or drops it.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeSet;
+use std::io;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -25,7 +26,8 @@ thread_local! {
 }
 
 pub(crate) struct State {
-    pub poll: RefCell<mio::Poll>,
+    /// `None` if whoever drives the loop brings its events, and not the kernel.
+    pub poll: Option<RefCell<mio::Poll>>,
     pub events: RefCell<mio::Events>,
     pub clock: Clock,
     pub inbox: Arc<Inbox>,
@@ -73,6 +75,10 @@ impl State {
         Self::try_current().expect(
             "this thread has no event loop: call this inside `tidewheel::run`, or create an `EventLoop` first",
         )
+    }
+
+    pub fn poll(&self) -> io::Result<RefMut<'_, mio::Poll>> {
+        self.poll.as_ref().map(RefCell::borrow_mut).ok_or_else(crate::error::no_poll)
     }
 
     /// Makes `state` this thread's loop. Swapping states is all it takes to run several on one thread.

@@ -26,21 +26,21 @@ pub(crate) enum Phase {
     Close,
 }
 
-/// Returns whether the poll was free to sleep, which it does for no longer than `max_wait`.
-pub(crate) fn turn(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
+/// The caller gives the poll phase, which is [`poll`] with a limit on the wait, and gets its result.
+pub(crate) fn turn<R>(state: &State, poll: impl FnOnce(&State) -> R) -> R {
     state.turns.update(|turns| turns + 1);
     state.report(Detail::TurnBegan(state.turns.get()));
 
     phase(state, Phase::Timers, timers::run_due);
     phase(state, Phase::Pending, |state| run_requested(state, Request::RunAgain));
     phase(state, Phase::Prepare, |state| run_requested(state, Request::Prepare));
-    let slept = phase(state, Phase::Poll, |state| poll(state, max_wait))?;
+    let polled = phase(state, Phase::Poll, poll);
     phase(state, Phase::Check, immediate::run_queued);
     phase(state, Phase::Check, |state| run_requested(state, Request::Check)); // `on_check` hooks
     phase(state, Phase::Close, |state| run_requested(state, Request::Close));
 
     state.report(Detail::TurnEnded);
-    Ok(slept)
+    polled
 }
 
 /// Runs a phase, and then the watchers that asked for its end. That is when sockets send what the
@@ -78,7 +78,8 @@ pub(crate) fn sleep_time(state: &State) -> Option<Duration> {
     state.work.timers.borrow_mut().time_until_next(&state.clock)
 }
 
-fn poll(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
+/// Returns whether it was free to sleep, which it does for no longer than `max_wait`.
+pub(crate) fn poll(state: &State, max_wait: Option<Duration>) -> io::Result<bool> {
     let began = Instant::now();
     state.observer.on_event(Event::PollBegan(began));
     state.clock.update(began);
@@ -129,7 +130,7 @@ fn is_anything_ready(state: &State) -> bool {
 fn wait_for_events(state: &State, timeout: Option<Duration>) -> io::Result<()> {
     let mut events = state.events.borrow_mut();
     events.clear();
-    match state.poll.borrow_mut().poll(&mut events, timeout) {
+    match state.poll()?.poll(&mut events, timeout) {
         // A signal cut the sleep short. The next turn works out what is left of it.
         Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
         result => result,

@@ -62,7 +62,7 @@ pub struct Watcher(pub(crate) Key, pub(crate) NotSend);
 pub(crate) struct Watchers {
     pub table: Table<Entry>,
     /// One for each [`Request`].
-    queues: [VecDeque<Watcher>; 5],
+    pub queues: [VecDeque<Watcher>; 5],
     /// How many of the entries are referenced.
     pub keeping_alive: usize,
 }
@@ -116,13 +116,13 @@ impl Watcher {
         interest: mio::Interest,
     ) -> io::Result<()> {
         let token = mio::Token(self.0.index as usize);
-        self.loop_if_open()?.poll.borrow().registry().register(source, token, interest)
+        self.loop_if_open()?.poll()?.registry().register(source, token, interest)
     }
 
     /// Stops the events of `source`. Call it before dropping a source: if its descriptor has been
     /// duplicated, closing it is not enough.
     pub fn deregister(&self, source: &mut (impl Source + ?Sized)) -> io::Result<()> {
-        self.loop_if_open()?.poll.borrow().registry().deregister(source)
+        self.loop_if_open()?.poll()?.registry().deregister(source)
     }
 
     /// Asks for [`Watch::on_run_again`] in the next pending phase. The loop will not sleep first.
@@ -195,7 +195,7 @@ impl Watcher {
 
     /// Calls one of the object's methods in a callback scope. A closing one gets only `on_close`.
     #[inline]
-    fn call(self, state: &State, call: Call, method: impl FnOnce(&dyn Watch)) {
+    pub(crate) fn call(self, state: &State, call: Call, method: impl FnOnce(&dyn Watch)) {
         let found = state.work.watchers.borrow().table.get(self.0).and_then(|entry| {
             let is_wanted = !entry.is_closing() || call == Call::Requested(Request::Close, self.0);
             is_wanted.then(|| (Rc::clone(&entry.object), entry.origin, entry.context.clone()))

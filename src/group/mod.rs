@@ -108,6 +108,7 @@ fn start<S: Serve>(
     may_join: bool,
     build: impl Fn(usize) -> io::Result<S> + Send + Sync + 'static,
 ) -> io::Result<Group> {
+    crate::error::refuse_if_simulated("a group")?;
     let (build, is_shared) = (Arc::new(build), matches!(layout, Layout::SharedPort(_)));
     let explain = |error| explain(format_args!("cannot listen on {address}"), error);
     let bind = |local| tcp::bind(local, u32::MAX, is_shared).map_err(explain);

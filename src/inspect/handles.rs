@@ -175,7 +175,7 @@ impl EventLoop {
 }
 
 /// A message that keeps its lines under `unwrap`, which prints a plain one with `\n` spelled out.
-struct Unfinished(String);
+pub(crate) struct Unfinished(pub String);
 
 impl std::error::Error for Unfinished {}
 

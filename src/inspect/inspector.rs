@@ -11,12 +11,13 @@ use std::time::Instant;
 use super::load::Meter;
 use super::stopwatch::Stopwatch;
 #[cfg(feature = "trace")]
-use super::trace::Tracer;
+use super::trace::{Tracer, file::Track};
 use super::watchdog::Watchdog;
 use crate::Origin;
 use crate::event_loop::observer::{Call, Detail, Event, Observer};
 use crate::event_loop::state::State;
 
+#[derive(Default)]
 pub(crate) struct Inspector {
     pub(super) meter: Meter,
     pub(super) stopwatch: Stopwatch,
@@ -26,14 +27,21 @@ pub(crate) struct Inspector {
 }
 
 impl Inspector {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self {
-            meter: Meter::default(),
-            stopwatch: Stopwatch::default(),
-            watchdog: RefCell::new(None),
-            #[cfg(feature = "trace")]
-            tracer: Tracer::from_environment()?.map(RefCell::new),
-        })
+    pub fn from_environment() -> io::Result<Self> {
+        cfg_select! {
+            feature = "trace" => Ok(Self::on_track(Track::open()?.map(std::rc::Rc::new))),
+            _ => Ok(Self::default()),
+        }
+    }
+
+    #[cfg(feature = "trace")]
+    pub fn on_track(track: Option<std::rc::Rc<Track>>) -> Self {
+        Self { tracer: track.map(Tracer::new).map(RefCell::new), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn count(&self, call: Call) {
+        self.meter.count(call);
     }
 
     pub fn wants_details(&self) -> bool {
@@ -44,13 +52,18 @@ impl Inspector {
     }
 
     pub(super) fn of(state: &State) -> &Self {
-        (&*state.observer as &dyn Any).downcast_ref().expect("every loop is built with one")
+        let observer: &dyn Any = &*state.observer;
+        #[cfg(feature = "sim")]
+        if let Some(witness) = observer.downcast_ref::<crate::sim::host::Witness>() {
+            return &witness.inspector;
+        }
+        observer.downcast_ref().expect("every loop is built with one")
     }
 }
 
 impl Observer for Inspector {
     fn on_call(&self, call: Call, origin: Origin) {
-        self.meter.count(call);
+        self.count(call);
         self.stopwatch.begin_call(origin);
     }
 

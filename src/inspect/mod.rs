@@ -25,11 +25,13 @@ pub(crate) mod inspector;
 mod load;
 mod stopwatch;
 #[cfg(feature = "trace")]
-mod trace;
+pub(crate) mod trace;
 mod watchdog;
 
 #[cfg(feature = "net")]
 pub use crate::stream::budget::memory;
+#[cfg(feature = "sim")]
+pub(crate) use handles::Unfinished;
 pub use handles::{Handle, Handles, handles, run_within};
 pub use load::{Callbacks, Load, load};
 pub use stopwatch::{SLOW_CALLBACK, set_slow_callback_limit};

@@ -22,7 +22,11 @@ const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// A listening socket of any kind.
 pub(crate) trait Incoming: 'static {
-    fn source(&mut self) -> &mut dyn mio::event::Source;
+    /// Sends its events to `watcher`.
+    fn open(&mut self, watcher: Watcher) -> io::Result<()>;
+
+    /// Stops its events. It is dropped next.
+    fn close(&mut self, watcher: Watcher);
 
     fn accept(&self) -> io::Result<Box<dyn Transport>>;
 
@@ -72,9 +76,7 @@ impl Acceptor {
             struggling: Cell::new(false),
         });
         let watcher = Watcher::new(Rc::clone(&acceptor));
-        watcher
-            .register(incoming.source(), mio::Interest::READABLE)
-            .inspect_err(|_| watcher.close())?;
+        incoming.open(watcher).inspect_err(|_| watcher.close())?;
         acceptor.incoming.replace(Some(incoming));
         Ok(watcher)
     }
@@ -91,7 +93,7 @@ impl Acceptor {
                     .filter(|it| !it.as_ref().is_err_and(concerns_one_client))
                     .map_while(Result::ok),
             );
-            let _ = watcher.deregister(incoming.source()); // It is dropped next, whatever happens.
+            incoming.close(watcher);
         }
         acceptor.retry.take().inspect(Timer::cancel);
         watcher.close();

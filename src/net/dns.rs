@@ -10,6 +10,7 @@ use std::sync::{Arc, LazyLock};
 
 use dns_lookup::{AddrInfoHints, LookupError, LookupErrorKind, SockType, getaddrinfo};
 
+use super::network::{self, Resolve};
 use crate::error::explain;
 use crate::{BlockingPool, JobHandle, Promise};
 
@@ -19,11 +20,8 @@ const MAX_LOOKUPS_AT_ONCE: usize = 32;
 static POOL: LazyLock<BlockingPool> =
     LazyLock::new(|| BlockingPool::new("tidewheel-dns", MAX_LOOKUPS_AT_ONCE));
 
-/// It gives socket addresses, with port 0, since only those can carry an IPv6 address's scope.
-type Resolve = Arc<dyn Fn(&str) -> io::Result<Vec<SocketAddr>> + Send + Sync>;
-
 thread_local! {
-    static RESOLVER: RefCell<Resolve> = RefCell::new(Arc::new(ask_the_system));
+    pub(super) static RESOLVER: RefCell<Resolve> = RefCell::new(Arc::new(ask_the_system));
 }
 
 /// The addresses of `host`, the best first. There is at least one, or an error that names the host:
@@ -39,7 +37,7 @@ pub fn lookup(host: &str) -> Promise<io::Result<Vec<IpAddr>>> {
 /// Replaces the system's resolver for this thread's look-ups, `connect`'s included. `resolve` runs
 /// on another thread, and may block.
 pub fn set_resolver(resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static) {
-    RESOLVER.set(Arc::new(move |host| {
+    network::current().set_resolver(Arc::new(move |host| {
         Ok(resolve(host)?.into_iter().map(|ip| (ip, 0).into()).collect())
     }));
 }
@@ -54,9 +52,9 @@ pub(super) fn start_lookup(host: &str) -> (Promise<io::Result<Vec<SocketAddr>>>,
 
 /// The look-up itself, which any thread can run. It gives at least one address.
 pub(super) fn blocking_lookup(host: &str) -> impl FnOnce() -> io::Result<Vec<SocketAddr>> + use<> {
-    let (host, resolve) = (host.to_owned(), RESOLVER.with_borrow(Arc::clone));
+    let (host, look_up) = (host.to_owned(), network::current().look_up(host));
     move || {
-        let found = resolve(&host).and_then(|addresses| match addresses.is_empty() {
+        let found = look_up().and_then(|addresses| match addresses.is_empty() {
             true => Err(io::Error::new(io::ErrorKind::NotFound, "it has no address")),
             false => Ok(addresses),
         });

@@ -21,12 +21,14 @@ pub(crate) mod acceptor;
 mod address;
 pub(crate) mod connect;
 mod dns;
-pub(crate) mod race;
+pub(crate) mod network;
+mod race;
 #[cfg(target_os = "linux")]
 mod send_queue;
 pub(crate) mod server;
 pub(crate) mod tcp;
 mod udp;
+mod udp_system;
 #[cfg(unix)]
 mod unix;
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::Address;
 use super::acceptor::{Acceptor, Admit, Incoming};
 use super::connect::{Dialling, socket_for};
-use super::{Limits, Socket, ToAddress, tcp};
+use super::{Limits, Socket, ToAddress, network, tcp};
 use crate::error::explain;
 use crate::extend::{Scope, has_loop, loop_local, unreferenced_promise};
 use crate::stream::listener_list::CallbackList;
@@ -174,9 +174,7 @@ impl Server {
         let incoming = match &address {
             #[cfg(unix)]
             Address::Unix(path) => super::unix::bind(path, backlog),
-            _ => address
-                .to_local()
-                .and_then(|local| tcp::incoming(tcp::bind(local, backlog, false)?)),
+            _ => address.to_local().and_then(|local| network::current().listen(local, backlog)),
         };
         let incoming =
             incoming.map_err(|error| explain(format_args!("cannot listen on {address}"), error))?;

@@ -9,6 +9,7 @@ use mio::net::{TcpListener, TcpStream};
 use socket2::{Domain, SockRef, Type};
 
 use super::acceptor::Incoming;
+use super::network::{self, Attempt, TcpOption};
 use crate::Watcher;
 use crate::stream::{Socket, Transport};
 
@@ -142,6 +143,7 @@ impl Socket {
     /// Takes over a connected TCP stream, such as one that another thread accepted.
     #[track_caller]
     pub fn from_std(stream: std::net::TcpStream) -> io::Result<Self> {
+        crate::error::refuse_if_simulated("one of the system's own sockets")?;
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         let peer = stream.peer_addr()?;
@@ -151,7 +153,7 @@ impl Socket {
     /// Whether small writes are sent without waiting for an acknowledgement. They are by default:
     /// the write queue already gathers them.
     pub fn set_no_delay(&self, no_delay: bool) -> io::Result<()> {
-        self.set_tcp_option(|socket| socket.set_tcp_nodelay(no_delay))
+        self.set_tcp_option(TcpOption::NoDelay(no_delay))
     }
 
     /// Has the system probe a peer that has been silent for `idle`, and close the socket if it has
@@ -159,7 +161,7 @@ impl Socket {
     /// is rounded up, and it can be at most 32,767 s, or about nine hours.
     pub fn set_keep_alive(&self, idle: Option<Duration>) -> io::Result<()> {
         let Some(idle) = idle else {
-            return self.set_tcp_option(|socket| socket.set_keepalive(false));
+            return self.set_tcp_option(TcpOption::KeepAlive(None));
         };
         if idle > MAX_KEEP_ALIVE {
             let message =
@@ -167,21 +169,48 @@ impl Socket {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
         let seconds = Duration::from_secs((idle.as_secs_f64().ceil() as u64).max(1));
-        self.set_tcp_option(|socket| {
-            socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(seconds))
-        })
+        self.set_tcp_option(TcpOption::KeepAlive(Some(seconds)))
     }
 
-    fn set_tcp_option(&self, set: impl FnOnce(SockRef<'_>) -> io::Result<()>) -> io::Result<()> {
-        let result = self.with_transport(|transport| {
-            let lowest = std::iter::successors(Some(&*transport), |layer| layer.inner()).last()?;
-            (lowest as &dyn std::any::Any)
-                .downcast_ref::<Tcp>()
-                .map(|tcp| set(SockRef::from(&tcp.stream)))
-        });
+    fn set_tcp_option(&self, option: TcpOption) -> io::Result<()> {
+        let result = self.with_transport(|it| network::current().set_option(it, option));
         result.flatten().unwrap_or_else(|| {
             Err(io::Error::new(io::ErrorKind::NotConnected, "not an open TCP socket"))
         })
+    }
+}
+
+pub(super) fn set_option(transport: &dyn Transport, option: TcpOption) -> Option<io::Result<()>> {
+    let socket = SockRef::from(&network::lowest::<Tcp>(transport)?.stream);
+    Some(match option {
+        TcpOption::NoDelay(no_delay) => socket.set_tcp_nodelay(no_delay),
+        TcpOption::KeepAlive(None) => socket.set_keepalive(false),
+        TcpOption::KeepAlive(Some(idle)) => {
+            socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(idle))
+        }
+    })
+}
+
+pub(super) fn connect(peer: SocketAddr, watcher: Watcher) -> io::Result<Tcp> {
+    let mut stream = TcpStream::connect(peer)?;
+    stream.set_nodelay(true)?;
+    watcher.register(&mut stream, Interest::WRITABLE)?;
+    Ok(Tcp::new(stream, peer))
+}
+
+impl Attempt for Tcp {
+    fn outcome(&mut self) -> Option<io::Result<()>> {
+        // The error first: it is told only once, and without it a failed socket looks unfinished.
+        if let Some(error) = self.take_error() {
+            return Some(Err(error));
+        }
+        // Windows knows the peer's address from the start, but refuses even an empty send until it has connected.
+        let empty_send =
+            || if cfg!(windows) { SockRef::from(&self.stream).send(&[]) } else { Ok(0) };
+        match self.stream.peer_addr().and_then(|_| empty_send()) {
+            Err(error) if error.kind() == io::ErrorKind::NotConnected => None,
+            result => Some(result.map(drop)),
+        }
     }
 }
 
@@ -222,8 +251,12 @@ pub(crate) fn incoming(listener: std::net::TcpListener) -> io::Result<Box<dyn In
 }
 
 impl Incoming for TcpListener {
-    fn source(&mut self) -> &mut dyn mio::event::Source {
-        self
+    fn open(&mut self, watcher: Watcher) -> io::Result<()> {
+        watcher.register(self, Interest::READABLE)
+    }
+
+    fn close(&mut self, watcher: Watcher) {
+        let _ = watcher.deregister(self); // It is dropped next, whatever happens.
     }
 
     fn local_addr(&self) -> Option<SocketAddr> {

@@ -6,10 +6,8 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 
-use mio::Interest;
-use socket2::{Domain, SockRef, Type};
-
-use super::{Address, ToAddress, lookup};
+use super::network::{self, Datagrams, UdpOption};
+use super::{Address, ToAddress, lookup, udp_system};
 use crate::error::explain;
 use crate::stream::listener_list::CallbackList;
 use crate::stream::read_buffer::ReadBuffer;
@@ -38,7 +36,7 @@ type Queued = (Vec<u8>, SocketAddr, Resolver<io::Result<()>>);
 
 struct Udp {
     /// `None` once closed, which frees the port before the close promise resolves.
-    socket: RefCell<Option<mio::net::UdpSocket>>,
+    socket: RefCell<Option<Box<dyn Datagrams>>>,
     listeners: MessageListeners,
     queue: RefCell<VecDeque<Queued>>,
     /// Datagrams that wait for a look-up.
@@ -51,19 +49,23 @@ impl UdpSocket {
     /// Opens a socket at `address`. Port 0 picks a free port.
     #[track_caller]
     pub fn bind(address: impl ToAddress) -> io::Result<Self> {
-        Self::from_std(bind(&address.to_address()?, false)?)
+        Self::open(bind(&address.to_address()?, false)?)
     }
 
     /// [`bind`](Self::bind) to a port that others may share, as the members of a multicast group do.
     #[track_caller]
     pub fn bind_shared(address: impl ToAddress) -> io::Result<Self> {
-        Self::from_std(bind(&address.to_address()?, true)?)
+        Self::open(bind(&address.to_address()?, true)?)
     }
 
     /// Takes over a socket that is already bound.
     #[track_caller]
     pub fn from_std(socket: std::net::UdpSocket) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
+        Self::open(udp_system::adopt(socket)?)
+    }
+
+    #[track_caller]
+    fn open(mut socket: Box<dyn Datagrams>) -> io::Result<Self> {
         let udp = Rc::new(Udp {
             socket: RefCell::default(),
             listeners: CallbackList::default(),
@@ -71,11 +73,8 @@ impl UdpSocket {
             lookups: Cell::new(0),
             closing: RefCell::default(),
         });
-        let (watcher, mut socket) =
-            (Watcher::new(Rc::clone(&udp)), mio::net::UdpSocket::from_std(socket));
-        watcher
-            .register(&mut socket, Interest::READABLE | Interest::WRITABLE)
-            .inspect_err(|_| watcher.close())?;
+        let watcher = Watcher::new(Rc::clone(&udp));
+        socket.open(watcher).inspect_err(|_| watcher.close())?;
         udp.socket.replace(Some(socket));
         Ok(Self(watcher))
     }
@@ -124,65 +123,53 @@ impl UdpSocket {
 
     /// The address that it is bound to.
     pub fn local_addr(&self) -> Option<SocketAddr> {
-        self.with_socket(|socket| socket.local_addr()).ok()?.as_socket()
+        self.0.get::<Udp>()?.with_socket(|socket| socket.local_addr()).ok()
     }
 
     /// Allows sending to a broadcast address.
     pub fn set_broadcast(&self, allow: bool) -> io::Result<()> {
-        self.with_socket(|socket| socket.set_broadcast(allow))
+        self.set(UdpOption::Broadcast(allow))
     }
 
     /// Receives what is sent to `group` on the interface with this address. With
     /// `Ipv4Addr::UNSPECIFIED` the system chooses the interface.
     pub fn join_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.with_socket(|socket| socket.join_multicast_v4(&group, &interface))
+        self.set(UdpOption::MembershipV4(group, interface, true))
     }
 
     /// Undoes [`join_multicast_v4`](Self::join_multicast_v4).
     pub fn leave_multicast_v4(&self, group: Ipv4Addr, interface: Ipv4Addr) -> io::Result<()> {
-        self.with_socket(|socket| socket.leave_multicast_v4(&group, &interface))
+        self.set(UdpOption::MembershipV4(group, interface, false))
     }
 
     /// Receives what is sent to `group` on the interface with this index. With 0 the system chooses.
     pub fn join_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
-        self.with_socket(|socket| socket.join_multicast_v6(&group, interface))
+        self.set(UdpOption::MembershipV6(group, interface, true))
     }
 
     /// Undoes [`join_multicast_v6`](Self::join_multicast_v6).
     pub fn leave_multicast_v6(&self, group: Ipv6Addr, interface: u32) -> io::Result<()> {
-        self.with_socket(|socket| socket.leave_multicast_v6(&group, interface))
+        self.set(UdpOption::MembershipV6(group, interface, false))
     }
 
     /// Sends IPv4 multicast from the interface with this address.
     pub fn set_multicast_interface_v4(&self, interface: Ipv4Addr) -> io::Result<()> {
-        self.with_socket(|socket| socket.set_multicast_if_v4(&interface))
+        self.set(UdpOption::InterfaceV4(interface))
     }
 
     /// Sends IPv6 multicast from the interface with this index.
     pub fn set_multicast_interface_v6(&self, interface: u32) -> io::Result<()> {
-        self.with_socket(|socket| socket.set_multicast_if_v6(interface))
+        self.set(UdpOption::InterfaceV6(interface))
     }
 
     /// How many routers a multicast datagram may cross, plus one. The default, 1, keeps it local.
     pub fn set_multicast_ttl(&self, hops: u32) -> io::Result<()> {
-        self.with_socket(|socket| {
-            if socket.local_addr()?.is_ipv6() {
-                socket.set_multicast_hops_v6(hops)
-            } else {
-                socket.set_multicast_ttl_v4(hops)
-            }
-        })
+        self.set(UdpOption::Hops(hops))
     }
 
     /// Whether this machine's own members of a group get what is sent to it. By default they do.
     pub fn set_multicast_loop(&self, on: bool) -> io::Result<()> {
-        self.with_socket(|socket| {
-            if socket.local_addr()?.is_ipv6() {
-                socket.set_multicast_loop_v6(on)
-            } else {
-                socket.set_multicast_loop_v4(on)
-            }
-        })
+        self.set(UdpOption::MulticastLoop(on))
     }
 
     /// Stops receiving, sends what is queued, and resolves when the port is free.
@@ -206,17 +193,17 @@ impl UdpSocket {
         Self(self.0.reref())
     }
 
-    fn with_socket<R>(&self, action: impl FnOnce(SockRef<'_>) -> io::Result<R>) -> io::Result<R> {
-        self.0.get::<Udp>().ok_or_else(closed)?.with_socket(|socket| action(SockRef::from(socket)))
+    fn set(&self, option: UdpOption) -> io::Result<()> {
+        self.0.get::<Udp>().ok_or_else(closed)?.with_socket(|socket| socket.set_option(option))
     }
 }
 
 impl Udp {
     fn with_socket<R>(
         &self,
-        action: impl FnOnce(&mio::net::UdpSocket) -> io::Result<R>,
+        action: impl FnOnce(&dyn Datagrams) -> io::Result<R>,
     ) -> io::Result<R> {
-        action(self.socket.borrow().as_ref().ok_or_else(closed)?)
+        action(self.socket.borrow().as_deref().ok_or_else(closed)?)
     }
 
     fn send(&self, message: &[u8], target: SocketAddr) -> Promise<io::Result<()>> {
@@ -240,10 +227,9 @@ impl Udp {
     fn try_send(&self, message: &[u8], target: SocketAddr) -> Option<io::Result<()>> {
         match self.with_socket(|socket| socket.send_to(message, target)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => None,
-            sent => Some(
-                sent.map(drop)
-                    .map_err(|error| explain(format_args!("cannot send to {target}"), error)),
-            ),
+            sent => {
+                Some(sent.map_err(|error| explain(format_args!("cannot send to {target}"), error)))
+            }
         }
     }
 
@@ -316,21 +302,14 @@ impl Watch for Udp {
 
     fn on_close(&self, watcher: Watcher) {
         if let Some(mut socket) = self.socket.take() {
-            let _ = watcher.deregister(&mut socket); // It is dropped next, whatever happens.
+            socket.close(watcher);
         }
         self.closing.take().into_iter().for_each(|resolver| resolver.resolve(()));
     }
 }
 
-fn bind(address: &Address, shared: bool) -> io::Result<std::net::UdpSocket> {
-    let bound = address.to_local().and_then(|local| {
-        let socket = socket2::Socket::new(Domain::for_address(local), Type::DGRAM, None)?;
-        socket.set_reuse_address(shared)?;
-        #[cfg(target_vendor = "apple")]
-        socket.set_reuse_port(shared)?;
-        socket.bind(&local.into())?;
-        Ok(socket.into())
-    });
+fn bind(address: &Address, shared: bool) -> io::Result<Box<dyn Datagrams>> {
+    let bound = address.to_local().and_then(|local| network::current().bind(local, shared));
     bound.map_err(|error| explain(format_args!("cannot bind to {address}"), error))
 }
 

@@ -12,7 +12,7 @@ use socket2::{Domain, SockAddr, SockRef, Type};
 
 use super::acceptor::Incoming;
 use super::connect::Dialling;
-use crate::error::explain;
+use crate::error::{explain, refuse_if_simulated};
 use crate::stream::Transport;
 use crate::{Promise, Watcher, sleep};
 
@@ -79,6 +79,7 @@ fn connect(path: &Path) -> io::Result<UnixStream> {
 }
 
 fn new_socket() -> io::Result<socket2::Socket> {
+    refuse_if_simulated("a Unix socket")?;
     let socket = socket2::Socket::new(Domain::UNIX, Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
     Ok(socket)
@@ -119,8 +120,12 @@ impl Incoming for Listener {
         super::Address::Unix(self.path.clone()).to_string()
     }
 
-    fn source(&mut self) -> &mut dyn mio::event::Source {
-        &mut self.socket
+    fn open(&mut self, watcher: Watcher) -> io::Result<()> {
+        watcher.register(&mut self.socket, Interest::READABLE)
+    }
+
+    fn close(&mut self, watcher: Watcher) {
+        let _ = watcher.deregister(&mut self.socket); // It is dropped next, whatever happens.
     }
 
     fn accept(&self) -> io::Result<Box<dyn Transport>> {

@@ -37,6 +37,7 @@ pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let state = Rc::new(RefCell::new(State::default()));
     let child = Child(Watcher::new(Rc::clone(&state)));
     let mut start = || {
+        crate::error::refuse_if_simulated("a child process")?;
         let mut state = state.borrow_mut();
         let process = state.process.insert(command.spawn()?);
         let (id, stdin, stdout, stderr) =

@@ -71,6 +71,9 @@ pub fn on_signal(
         listener: RefCell::new(Box::new(listener)),
     });
     let watcher = Watcher::new(Rc::clone(&listening)).unref();
+    if crate::extend::is_simulated() {
+        return Ok(SignalListener(watcher));
+    }
     let caught = Catch::new(signal.number()).and_then(|catch| {
         watcher.register(
             &mut listening.catch.borrow_mut().insert(catch).signals,

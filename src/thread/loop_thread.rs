@@ -4,7 +4,7 @@ use std::io;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-use crate::error::panic_message;
+use crate::error::{panic_message, refuse_if_simulated};
 use crate::event_loop::state::State;
 use crate::lock::lock;
 use crate::{EventLoop, Remote};
@@ -33,6 +33,7 @@ impl LoopThread {
 
     /// [`spawn`](Self::spawn) with a name for the thread, which panics and traces show.
     pub fn spawn_named(name: String) -> io::Result<Self> {
+        refuse_if_simulated("a loop on another thread")?;
         let (report, started) = mpsc::channel();
         let thread = std::thread::Builder::new().name(name).spawn(move || {
             let event_loop = EventLoop::new()?;

@@ -6,4 +6,4 @@ pub(crate) mod handoff;
 pub(crate) mod loop_thread;
 pub(crate) mod pool;
 pub(crate) mod remote;
-mod workers;
+pub(crate) mod workers;

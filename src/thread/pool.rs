@@ -7,8 +7,9 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::handoff::hand_off;
-use super::workers::Workers;
+use super::workers::{Job, Workers};
 use crate::error::panic_message;
+use crate::extend::is_simulated;
 use crate::task::outcome::describe_nested;
 use crate::{Promise, Watcher};
 
@@ -123,7 +124,7 @@ impl BlockingPool {
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
         is_cancelled: Option<Arc<AtomicBool>>,
     ) -> (Promise<io::Result<T>>, Watcher) {
-        let (promise, resolver) = hand_off("pool job", self.holds_virtual_clock);
+        let (promise, resolver) = hand_off("pool job", self.holds_virtual_clock && !is_simulated());
         let waiting = resolver.watcher();
         let run = move |()| {
             catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|panic| {
@@ -134,13 +135,22 @@ impl BlockingPool {
         };
         let is_wanted =
             move || !is_cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
-        self.workers.push(Box::new(move |has_thread| {
+        self.push(Box::new(move |has_thread| {
             let result = is_wanted().then(|| has_thread.and_then(run));
             if let Some(result) = result.filter(|_| is_wanted()) {
                 resolver.resolve(result);
             }
         }));
         (promise.describe_errors(), waiting)
+    }
+
+    fn push(&self, job: Job) {
+        #[cfg(feature = "sim")]
+        if is_simulated() {
+            let keeps_order = self.workers.state().max_threads == 1;
+            return crate::sim::current::run_later(job, keeps_order, !self.holds_virtual_clock);
+        }
+        self.workers.push(job);
     }
 }
 

@@ -123,7 +123,7 @@ impl Remote {
         senders.retain(|_, count| *count > 0);
         if senders.is_empty() {
             // The loop may be asleep with nothing else to wait for. Nobody is left to hear of a failure.
-            let _ = self.inbox.waker.wake();
+            let _ = (self.inbox.wake)();
         }
     }
 

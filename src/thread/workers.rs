@@ -34,7 +34,7 @@ pub(super) struct Workers {
 }
 
 /// Called with an error instead of being run if no thread can be started.
-type Job = Box<dyn FnOnce(io::Result<()>) + Send>;
+pub(crate) type Job = Box<dyn FnOnce(io::Result<()>) + Send>;
 
 pub(super) struct State {
     pub jobs: VecDeque<Job>,

@@ -26,7 +26,7 @@ pub(crate) fn nanos(span: Duration) -> Nanos {
 pub(crate) struct Clock {
     started: Instant,
     /// The date at the start, if the clock is virtual.
-    virtual_start: Option<SystemTime>,
+    pub virtual_start: Cell<Option<SystemTime>>,
     /// What the clock said when it was last read.
     pub latest: Cell<Nanos>,
     /// When each hold began, the newest last.
@@ -34,13 +34,13 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub fn new(is_virtual: bool) -> Self {
-        let (started, virtual_start) = (Instant::now(), is_virtual.then(SystemTime::now));
+    pub fn new(started: Instant, virtual_start: Option<SystemTime>) -> Self {
+        let virtual_start = Cell::new(virtual_start);
         Self { started, virtual_start, latest: Cell::new(START), holds: RefCell::default() }
     }
 
     pub fn is_virtual(&self) -> bool {
-        self.virtual_start.is_some()
+        self.virtual_start.get().is_some()
     }
 
     /// Keeps a virtual clock from jumping until the result is dropped. This is for work that takes
@@ -62,7 +62,9 @@ impl Clock {
     /// The time now. Deadlines always count from this, since `latest` would make them early.
     #[inline]
     pub fn read(&self) -> Nanos {
-        self.update(Instant::now());
+        if !self.is_virtual() {
+            self.update(Instant::now());
+        }
         self.latest.get()
     }
 
@@ -92,7 +94,7 @@ impl Clock {
     /// The wall clock, which the system may set forward or back at any time.
     pub fn date(&self) -> SystemTime {
         let elapsed = Duration::from_nanos(self.latest.get() - START);
-        self.virtual_start.map_or_else(SystemTime::now, |start| start + elapsed)
+        self.virtual_start.get().map_or_else(SystemTime::now, |start| start + elapsed)
     }
 }
 

@@ -71,8 +71,7 @@ struct Slot {
 
 impl<T> Default for Wheel<T> {
     fn default() -> Self {
-        let (entries, incoming, occupied, heap) = Default::default();
-        let slots = vec![Slot::default(); LEVELS * SLOTS_PER_LEVEL];
+        let (entries, incoming, slots, occupied, heap) = Default::default();
         Self { entries, incoming, slots, occupied, heap, cursor: 0, now: 0, removed: 0 }
     }
 }
@@ -204,6 +203,9 @@ impl<T: Prefetch> Wheel<T> {
         if digits > cursor {
             let level = (digits ^ cursor).ilog2() / DIGIT_BITS;
             let digit = (digits >> (level * DIGIT_BITS)) as usize % SLOTS_PER_LEVEL;
+            if self.slots.is_empty() {
+                self.slots = vec![Slot::default(); LEVELS * SLOTS_PER_LEVEL];
+            }
             let slot = &mut self.slots[level as usize * SLOTS_PER_LEVEL + digit];
             if slot.records.is_empty() || record.deadline < slot.earliest {
                 slot.earliest = record.deadline;

@@ -74,9 +74,12 @@ impl ClientConfig {
     ) -> Promise<io::Result<rustls::Connection>> {
         let config = match self.custom.or_else(|| SYSTEM.get().cloned()) {
             Some(config) => Promise::resolved(Ok(config)),
+            None if crate::extend::is_simulated() => Promise::resolved(load_system_roots()),
             None => BlockingPool::shared().try_spawn(load_system_roots),
         };
         config.map(|config| {
+            #[cfg(feature = "sim")]
+            let config = config.map(crate::sim::tls::steady_client);
             let session = rustls::ClientConnection::new_with_alpn(config?, name?, self.protocols);
             session.map(Into::into).map_err(io::Error::other)
         })

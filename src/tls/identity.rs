@@ -46,7 +46,10 @@ impl Identity {
     #[cfg(feature = "self-signed")]
     pub fn self_signed(names: &[&str]) -> io::Result<(Self, String)> {
         let names: Vec<_> = names.iter().map(|name| (*name).to_owned()).collect();
-        let made = rcgen::generate_simple_self_signed(names).map_err(io::Error::other)?;
+        let make = || rcgen::generate_simple_self_signed(names.clone()).map_err(io::Error::other);
+        #[cfg(feature = "sim")]
+        let make = || crate::sim::tls::of_usual_length(make);
+        let made = make()?;
         Ok((Self::from_pem(made.cert.pem(), made.signing_key.serialize_pem())?, made.cert.pem()))
     }
 }

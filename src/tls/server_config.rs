@@ -56,6 +56,8 @@ impl ServerConfig {
                 .with_cert_resolver(Arc::new(self.identities.clone())),
         };
         config.alpn_protocols.clone_from(&self.protocols);
+        #[cfg(feature = "sim")]
+        crate::sim::tls::steady_server(&mut config);
         Ok(Arc::new(config))
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Tls {
 
 impl Tls {
     pub fn new(inner: Box<dyn Transport>, mut session: rustls::Connection) -> Self {
+        #[cfg(feature = "sim")]
+        crate::sim::tls::note_plaintext(&*inner, &[], 0);
         session.set_buffer_limit(Some(ENCRYPTED_AHEAD_BYTES));
         Self {
             inner,
@@ -157,7 +159,10 @@ impl Transport for Tls {
 
     fn write(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
         self.flush()?;
-        self.session.writer().write_vectored(parts)
+        let count = self.session.writer().write_vectored(parts)?;
+        #[cfg(feature = "sim")]
+        crate::sim::tls::note_plaintext(&*self.inner, parts, count);
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

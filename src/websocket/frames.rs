@@ -254,8 +254,5 @@ pub(super) fn encode<R>(
 
 /// It must be unpredictable, so that no payload can be made to look like HTTP to a proxy on the way.
 fn random_mask() -> [u8; 4] {
-    use std::hash::{BuildHasher, RandomState};
-
-    // Each `RandomState` has new secret keys, which stem from the system's generator.
-    (RandomState::new().hash_one(()) as u32).to_ne_bytes()
+    (crate::extend::random() as u32).to_ne_bytes()
 }

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 
-use tungstenite::handshake::client::generate_key;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use tungstenite::handshake::derive_accept_key;
 use tungstenite::protocol::Role;
 use url::Url;
@@ -99,7 +100,7 @@ pub fn connect_with(
         }
         _ => client.request("GET", url),
     };
-    let key = generate_key();
+    let key = STANDARD.encode([(); 2].map(|()| crate::extend::random().to_ne_bytes()).concat());
     request
         .header("Upgrade", "websocket")
         .header("Sec-WebSocket-Version", "13")

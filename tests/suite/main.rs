@@ -20,6 +20,8 @@ mod net;
 mod pipelines;
 #[cfg(unix)]
 mod process;
+#[cfg(feature = "sim")]
+mod sim;
 mod support;
 mod threads;
 #[cfg(all(feature = "self-signed", feature = "websocket"))]

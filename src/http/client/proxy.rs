@@ -70,7 +70,14 @@ impl Proxy {
     /// The proxies in `http_proxy` and `https_proxy`, or else in `all_proxy`, [except](Self::except)
     /// for `no_proxy` and for loopback. Each name may also be in upper case. They are read now.
     pub fn from_env() -> Self {
-        Self::from_variables(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        Self::from_variables(|name| {
+            Some(
+                std::env::var_os(name)
+                    .filter(|_| !crate::extend::is_simulated())?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
+        })
     }
 
     /// Goes directly to the hosts in `list`, which is written as `NO_PROXY` is. Commas separate

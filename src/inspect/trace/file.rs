@@ -5,9 +5,11 @@
 //! milliseconds, which also shows for how long a loop has been stuck in a callback. All the loops
 //! of a process share the file.
 
+use std::cell::Cell;
 use std::fs::{File, TryLockError};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -26,6 +28,9 @@ const MAX_MIB: u64 = 100;
 
 /// The most that a sudden end can lose.
 const FLUSH_PERIOD: Duration = Duration::from_millis(20);
+
+/// Simulated callbacks take no time, so each event is given this much, or it could not be seen.
+const SIMULATED_EVENT_NANOS: u64 = 100;
 
 /// What comes before and after the events.
 const JSON: (&str, &str) = ("[\n", "\n]\n");
@@ -73,19 +78,60 @@ struct Writer {
 }
 
 /// One loop's row in the trace.
-pub(super) struct Track {
+pub(crate) struct Track {
     output: Arc<Output>,
     pub number: u32,
+    last_id: Cell<u64>,
+    /// The nanoseconds since a simulation began, which then take the place of real time.
+    clock: Option<Rc<Cell<u64>>>,
+}
+
+/// `None` if no trace is wanted.
+fn output() -> io::Result<Option<Arc<Output>>> {
+    let mut shared = lock(&OUTPUT);
+    if shared.is_none() {
+        *shared = Some(Output::from_environment()?);
+    }
+    Ok(shared.clone().flatten())
+}
+
+#[cfg(feature = "sim")]
+impl Track {
+    pub fn is_wanted() -> io::Result<bool> {
+        Ok(output()?.is_some())
+    }
+
+    pub fn for_host(name: &str, clock: Rc<Cell<u64>>) -> Option<Self> {
+        Some(Self::new(output().ok()??, Some(clock), |_| name.to_owned()))
+    }
+
+    /// A message from this track to another. Viewers draw a *flow* only between two spans, so each
+    /// of its ends gets a very short one.
+    pub fn arrow(&self, name: &str, sent: u64, to: &Self, arrived: u64) {
+        let id = (u64::from(self.number) << 32) | self.next_id();
+        let details = json!({ "from": self.number, "sent": sent as f64 / 1000.0 });
+        let (label, flow) = (Some(("message", name)), format!(r#","id":{id},"bp":"e""#));
+        self.write_at(sent, 'X', label, r#","dur":0.05"#);
+        self.write_at(sent, 's', label, &flow);
+        to.write_at(arrived, 'X', label, &format!(r#","dur":0.05,"args":{details}"#));
+        to.write_at(arrived, 'f', label, &flow);
+        self.now();
+    }
 }
 
 impl Track {
     /// `None` if no trace is wanted.
     pub fn open() -> io::Result<Option<Self>> {
-        let mut shared = lock(&OUTPUT);
-        if shared.is_none() {
-            *shared = Some(Output::from_environment()?);
-        }
-        let Some(output) = shared.clone().flatten() else { return Ok(None) };
+        let thread = std::thread::current();
+        let name = |number| format!("loop {number} ({})", thread.name().unwrap_or("thread"));
+        Ok(output()?.map(|output| Self::new(output, None, name)))
+    }
+
+    fn new(
+        output: Arc<Output>,
+        clock: Option<Rc<Cell<u64>>>,
+        name: impl Fn(u32) -> String,
+    ) -> Self {
         let _ = FLUSH_AT_EXIT.try_with(|_| ());
         let number = {
             let mut writer = lock(&output.writer);
@@ -93,11 +139,15 @@ impl Track {
             writer.open_tracks += 1;
             writer.tracks
         };
-        let track = Self { output, number };
-        let name = format!("loop {number} ({})", std::thread::current().name().unwrap_or("thread"));
-        track.write('M', Some(("meta", "thread_name")), Some(json!({ "name": name })));
+        let track = Self { output, number, last_id: Cell::new(0), clock };
+        track.write('M', Some(("meta", "thread_name")), Some(json!({ "name": name(number) })));
         track.flush(); // So that a program that dies at once still leaves a trace with a loop in it.
-        Ok(Some(track))
+        track
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.last_id.update(|id| id + 1);
+        self.last_id.get()
     }
 
     pub fn begin(&self, category: &str, name: &str, details: Option<Value>) {
@@ -120,14 +170,25 @@ impl Track {
         self.output.over.load(Ordering::Relaxed)
     }
 
+    fn now(&self) -> u64 {
+        let Some(clock) = &self.clock else { return self.output.now() };
+        clock.update(|time| time + SIMULATED_EVENT_NANOS);
+        clock.get()
+    }
+
     fn write(&self, kind: char, label: Option<(&str, &str)>, details: Option<Value>) {
+        let rest = details.map(|details| format!(r#","args":{details}"#));
+        self.write_at(self.now(), kind, label, &rest.unwrap_or_default());
+    }
+
+    fn write_at(&self, at: u64, kind: char, label: Option<(&str, &str)>, rest: &str) {
         let mut writer = lock(&self.output.writer);
         if self.is_over() {
             return;
         }
-        let mut event = self.output.event(self.number, kind, label, details);
+        let mut event = format_event(at, self.number, kind, label, rest);
         if writer.written + (writer.unwritten.len() + event.len()) as u64 > writer.max_bytes {
-            event = self.output.event(self.number, 'i', Some(("meta", "the trace is full")), None);
+            event = format_event(at, self.number, 'i', Some(("meta", "the trace is full")), "");
             writer.complaint = Some(format!("it is full; {LIMIT_VARIABLE} sets its size"));
             self.output.over.store(true, Ordering::Relaxed);
         }
@@ -190,23 +251,8 @@ impl Output {
         Ok(Some(output))
     }
 
-    fn event(
-        &self,
-        track: u32,
-        kind: char,
-        label: Option<(&str, &str)>,
-        details: Option<Value>,
-    ) -> String {
-        let micros = self.began.elapsed().as_nanos() as f64 / 1000.0;
-        let mut event = format!(r#"{{"ph":"{kind}","ts":{micros:.3},"pid":1,"tid":{track}"#);
-        if let Some((category, name)) = label {
-            event += &format!(r#","cat":"{category}","name":{}"#, Value::from(name));
-        }
-        if let Some(details) = details {
-            event += &format!(r#","args":{details}"#);
-        }
-        // In the page, a `<` in a file's name could end the script element.
-        event.replace('<', "\\u003c") + "}"
+    fn now(&self) -> u64 {
+        self.began.elapsed().as_nanos() as u64
     }
 
     fn keep_flushing(&self) {
@@ -226,7 +272,8 @@ impl Output {
         if events.is_empty() && (writer.open_tracks == 0 || self.over.load(Ordering::Relaxed)) {
             return;
         }
-        let ending = self.event(0, 'i', Some(("meta", "the trace ends")), None) + writer.ending;
+        let ending =
+            format_event(self.now(), 0, 'i', Some(("meta", "the trace ends")), "") + writer.ending;
         if let Err(error) = writer.append(events, &ending) {
             // As on a full disk. What had been written before can still be closed.
             let _ =
@@ -246,6 +293,23 @@ impl Writer {
         self.written += length;
         Ok(())
     }
+}
+
+/// `rest` is further members of the event, each with its comma.
+fn format_event(
+    at: u64,
+    track: u32,
+    kind: char,
+    label: Option<(&str, &str)>,
+    rest: &str,
+) -> String {
+    let micros = at as f64 / 1000.0;
+    let mut event = format!(r#"{{"ph":"{kind}","ts":{micros:.3},"pid":1,"tid":{track}"#);
+    if let Some((category, name)) = label {
+        event += &format!(r#","cat":"{category}","name":{}"#, Value::from(name));
+    }
+    // In the page, a `<` in a file's name could end the script element.
+    (event + rest).replace('<', "\\u003c") + "}"
 }
 
 fn max_bytes() -> io::Result<u64> {

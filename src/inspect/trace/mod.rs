@@ -6,12 +6,12 @@
 //!
 //! Only kinds, times and the numbers of source lines are recorded: no bytes, addresses or names.
 
-mod file;
+pub(crate) mod file;
 mod source;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::io;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -48,8 +48,8 @@ struct Ticket {
 }
 
 pub(super) struct Tracer {
-    track: Track,
-    last_id: u64,
+    /// A simulated host keeps its track when it restarts.
+    track: Rc<Track>,
     /// Calls without a number of their own, such as ticks, share a key and keep their order.
     tickets: HashMap<Call, VecDeque<Ticket>>,
     /// The name of each watcher, and the callback that made it.
@@ -77,18 +77,17 @@ pub(super) fn record(tracer: &RefCell<Tracer>, detail: Detail) {
 }
 
 impl Tracer {
-    /// `None` unless the environment asks for a trace.
-    pub fn from_environment() -> io::Result<Option<Self>> {
-        Ok(Track::open()?.map(|track| Self {
+    pub fn new(track: Rc<Track>) -> Self {
+        let (tickets, watchers, running) = Default::default();
+        Self {
             track,
-            last_id: 0,
-            tickets: HashMap::new(),
-            watchers: HashMap::new(),
-            running: Vec::new(),
+            tickets,
+            watchers,
+            running,
             unwritten_phase: None,
             sleeping: false,
             sources: Sources::from_environment(),
-        }))
+        }
     }
 
     fn record(&mut self, state: &State, detail: Detail) {
@@ -212,8 +211,7 @@ impl Tracer {
             Some((watcher, maker)) => (format!("{watcher}: {what}"), running.or(*maker)),
             None => (what.into(), running),
         };
-        self.last_id += 1;
-        Ticket { id: self.last_id, name, cause }
+        Ticket { id: self.track.next_id(), name, cause }
     }
 
     fn queue(&mut self, call: Call, ticket: Ticket, mut details: Value) {

@@ -1,6 +1,5 @@
 //! The status and the fields that go with a file, and which of its bytes follow them.
 
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use smallvec::smallvec;
@@ -93,7 +92,7 @@ fn content_range(range: &Range<u64>, length: u64) -> String {
 /// Several ranges as `multipart/byteranges` (RFC 9110, 14.6).
 fn multipart(res: &Response, ranges: &[Range<u64>], length: u64) -> Body {
     // It is random, so that no file can be made to contain it.
-    let boundary = format!("{:016x}", RandomState::new().hash_one(length));
+    let boundary = format!("{:016x}", crate::extend::random());
     let media_type = res.get_header("content-type").unwrap_or_default();
     res.status(206).header("Content-Type", format!("multipart/byteranges; boundary={boundary}"));
     let parts = ranges.iter().flat_map(|range| {
