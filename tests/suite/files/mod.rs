@@ -1,3 +1,8 @@
+#[cfg(unix)]
+mod operations;
+#[cfg(all(target_os = "linux", feature = "watch"))]
+mod watching;
+
 use std::io::ErrorKind;
 
 use tidewheel::fs;
@@ -45,6 +50,15 @@ fn an_error_names_the_path() {
         fs::read_dir(&missing).map(Result::err),
         fs::rename(&missing, "elsewhere").map(Result::err),
         fs::remove(&missing).map(Result::err),
+        fs::open(&missing, fs::Access::Create).map(Result::err),
+        fs::replace(&missing, "").map(Result::err),
+        fs::copy(&missing, "elsewhere").map(Result::err),
+        fs::copy_all(folder.path(), &missing).map(Result::err),
+        fs::symlink("elsewhere", &missing).map(Result::err),
+        fs::hard_link(&missing, "elsewhere").map(Result::err),
+        fs::read_link(&missing).map(Result::err),
+        fs::canonicalize(&missing).map(Result::err),
+        fs::symlink_metadata(&missing).map(Result::err),
         fs::read_stream(&missing).bytes_up_to(1).map(Result::err),
         fs::stream_from(&b"x"[..], "bytes").pipe(fs::write_stream(&missing)).map(Result::err),
     ];
