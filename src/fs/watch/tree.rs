@@ -54,7 +54,7 @@ struct Scan {
 
 #[derive(Default)]
 enum Stage {
-    Listing(ReadDir),
+    Listing(Box<ReadDir>),
     /// Going through the snapshot's names after this one, for those that the listing lacked.
     Missing(OsString),
     #[default]
@@ -283,7 +283,7 @@ impl Tree {
         let (entries, metadata) = open_folder(&self.real, &path, &mut self.system)?;
         folder.original.take_if(|original| *original != identity(&metadata));
         folder.has_failed = false;
-        self.scan.stage = Stage::Listing(entries);
+        self.scan.stage = Stage::Listing(Box::new(entries));
         Ok(())
     }
 

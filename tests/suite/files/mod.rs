@@ -1,3 +1,5 @@
+#[cfg(all(unix, feature = "watch"))]
+mod dev_server;
 #[cfg(unix)]
 mod operations;
 #[cfg(all(target_os = "linux", feature = "watch"))]
