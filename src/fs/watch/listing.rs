@@ -4,10 +4,11 @@
 //! in the snapshot as they came doubled the time for 100,000 files, and looking at each takes longer still.
 
 use std::ffi::OsString;
-use std::fs::{Metadata, ReadDir};
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::names::Names;
 use super::system::System;
 use super::{WatchOptions, join};
 
@@ -17,7 +18,7 @@ pub(super) struct Listing {
     pub listed: Vec<Listed>,
     /// The folder that is being listed, or has just failed to be.
     pub current: PathBuf,
-    entries: Option<ReadDir>,
+    entries: Option<Names>,
     waiting: Vec<PathBuf>,
 }
 
@@ -47,7 +48,9 @@ impl Listing {
 
     pub fn begin(&mut self, path: PathBuf, root: &Path, system: &mut System) -> io::Result<()> {
         self.current.clone_from(&path);
-        let (entries, metadata) = open_folder(root, &path, system)?;
+        // A folder is watched first, so that whatever its listing misses raises an event.
+        system.add_folder(root, &path)?;
+        let (entries, metadata) = Names::open(&join(root, &path))?;
         self.entries = Some(entries);
         self.listed.push(Listed { path, metadata, folders: Vec::new(), files: PathBuf::new() });
         Ok(())
@@ -59,31 +62,23 @@ impl Listing {
         system: &mut System,
         options: &WatchOptions,
     ) -> io::Result<()> {
-        let Some(entry) = self.entries.as_mut().and_then(Iterator::next) else {
-            self.entries = None;
+        let (Some(entries), Some(folder)) = (&mut self.entries, self.listed.last_mut()) else {
             return self.waiting.pop().map_or(Ok(()), |path| self.begin(path, root, system));
         };
-        let (entry, folder) = (entry?, self.listed.last_mut().expect("it was pushed as it began"));
-        let (name, is_folder) = (entry.file_name(), entry.file_type()?.is_dir());
-        if options.ignores(&folder.path, &name) {
-            return Ok(());
-        } else if is_folder {
-            self.waiting.push(folder.path.join(&name));
-            folder.folders.push(name);
-        } else {
-            folder.files.push(name);
+        match entries.next() {
+            Ok(Some((name, _))) if options.ignores(&folder.path, name) => {}
+            Ok(Some((name, true))) => {
+                self.waiting.push(folder.path.join(name));
+                folder.folders.push(name.to_owned());
+            }
+            Ok(Some((name, false))) => folder.files.push(name),
+            // After an error, the scan that follows finds the rest.
+            end => {
+                let end = end.map(drop);
+                self.entries = None;
+                return end;
+            }
         }
         Ok(())
     }
-}
-
-/// A folder is watched before it is listed, so that whatever the listing misses raises an event.
-pub(super) fn open_folder(
-    root: &Path,
-    path: &Path,
-    system: &mut System,
-) -> io::Result<(ReadDir, Metadata)> {
-    system.add_folder(root, path)?;
-    let on_disk = join(root, path);
-    Ok((on_disk.read_dir()?, on_disk.symlink_metadata()?))
 }

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | `inotify.rs`, `portable.rs` | The system's events, as hints |
 //! | `hints.rs` | When a path is due for a look |
-//! | `listing.rs` | The first listing, after which the watcher is ready |
+//! | `listing.rs`, `names.rs` | The first listing, after which the watcher is ready |
 //! | `snapshot.rs` | What the listeners know |
 //! | `tree.rs` | Looking and scanning, in steps small enough for the loop |
 //! | `handle.rs` | Running those steps, and telling the listeners |
@@ -18,6 +18,7 @@
 mod handle;
 mod hints;
 mod listing;
+mod names;
 #[cfg_attr(target_os = "linux", path = "inotify.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod system;

@@ -86,20 +86,17 @@ impl System {
         wanted.dedup();
         wanted.extend(self.root.is_dir().then(|| self.root.clone()));
 
-        // A folder may be another by the same name, and the scan that follows covers the gap.
-        if wanted != self.watched || self.root.is_dir() {
-            for folder in self.watched.drain(..) {
-                let _ = self.notify.unwatch(&folder); // It may have gone with its folder.
-            }
-            for folder in wanted {
-                let is_root = folder == self.root;
-                let mode =
-                    if is_root { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
-                match self.notify.watch(&folder, mode).map_err(into_io_error) {
-                    Ok(()) => self.watched.push(folder),
-                    Err(error) if !is_root && self.root.is_dir() && !has_gone(&error) => {}
-                    Err(error) => return Err(error),
-                }
+        // Each may be another folder by the same name. The look that follows covers the gap.
+        for folder in self.watched.drain(..) {
+            let _ = self.notify.unwatch(&folder); // It may have gone with its folder.
+        }
+        for folder in wanted {
+            let is_root = folder == self.root;
+            let mode = if is_root { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+            match self.notify.watch(&folder, mode).map_err(into_io_error) {
+                Ok(()) => self.watched.push(folder),
+                Err(error) if !is_root && self.root.is_dir() && !has_gone(&error) => {}
+                Err(error) => return Err(error),
             }
         }
         real

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::hints::{Due, Hint, Hints};
-use super::listing::{Listed, Listing, open_folder};
+use super::listing::{Listed, Listing};
 use super::snapshot::{Entry, Snapshot, fingerprint, has_changed_since, identity};
 use super::system::System;
 use super::{Change, ChangeKind, WatchOptions, has_gone, join};
@@ -280,7 +280,9 @@ impl Tree {
         let number = self.scan.number.wrapping_add(1);
         self.scan = Scan { folder: path.clone(), number, stage: Stage::Done };
         let Some(folder) = self.snapshot.folders.get_mut(&path) else { return Ok(()) };
-        let (entries, metadata) = open_folder(&self.real, &path, &mut self.system)?;
+        self.system.add_folder(&self.real, &path)?; // First, as in the first listing.
+        let on_disk = join(&self.real, &path);
+        let (entries, metadata) = (on_disk.read_dir()?, on_disk.symlink_metadata()?);
         folder.original.take_if(|original| *original != identity(&metadata));
         folder.has_failed = false;
         self.scan.stage = Stage::Listing(Box::new(entries));
