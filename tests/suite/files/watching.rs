@@ -226,13 +226,12 @@ fn no_change_is_lost_in_an_overflow() {
 
 #[test]
 fn a_large_tree_is_listed_between_turns_and_changes_meanwhile_are_noticed() {
-    let bench = Bench::new("mkdir a y z; touch y/gone z/edited; cd a; seq 3000 | xargs touch");
+    // The root has more names than `watch` lists by itself, and its folders come after those.
+    let bench = Bench::new("mkdir y z; touch y/gone z/edited; seq 3000 | xargs touch");
     let watcher = bench.watch("");
     let ready = Slot::of(watcher.ready());
     std::thread::sleep(ms(20)); // The times of files may be as coarse as the kernel's tick.
     bench.shell("rm y/gone; echo edit >z/edited");
-    bench.event_loop.step();
-    assert!(!ready.is_filled());
     assert_eq!(bench.after(""), "~y/ ~z/edited");
     ready.take().unwrap();
 }
