@@ -2,7 +2,7 @@
 //!
 //!     cargo run --example tiny_loop [ADDRESS]
 //!
-//! Try `nc localhost 8000`. It has faults, on purpose: `docs/guide/01-tiny-loop.md` lists them.
+//! Try `nc localhost 8000`. It has faults, on purpose: `docs/guide/03-tiny-loop.md` lists them.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Write};

@@ -6,7 +6,7 @@ use libtest_mimic::Trial;
 
 use crate::support::{HAS_NODE, Runtime, both, finish, folder_with, in_package, trial};
 
-const CHAPTER: &str = "../../docs/guide/10-mini-node.md";
+const CHAPTER: &str = "../../docs/guide/20-mini-node.md";
 const SEEDS: u32 = 12;
 
 pub fn trials() -> Vec<Trial> {
