@@ -1,4 +1,4 @@
-//! `hello` over TLS.
+//! `hello` over TLS, in HTTP/2 or HTTP/1.1 as the client chooses.
 //!
 //!     cargo run --release --features self-signed --example https [ADDRESS [CERT.pem KEY.pem]]
 //!

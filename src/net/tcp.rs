@@ -172,6 +172,19 @@ impl Socket {
         self.set_tcp_option(TcpOption::KeepAlive(Some(seconds)))
     }
 
+    /// Has the system take no more while it holds `bytes` that it has yet to send. Those that are on
+    /// their way do not count, so a long, fast link still fills. It applies only to real TCP on Linux.
+    #[cfg(feature = "http2")]
+    pub(crate) fn limit_unsent_bytes(&self, bytes: u32) {
+        #[cfg(target_os = "linux")]
+        self.with_transport(|transport| {
+            let tcp = network::lowest::<Tcp>(transport)?;
+            SockRef::from(&tcp.stream).set_tcp_notsent_lowat(bytes).ok()
+        });
+        #[cfg(not(target_os = "linux"))]
+        let _ = bytes;
+    }
+
     fn set_tcp_option(&self, option: TcpOption) -> io::Result<()> {
         let result = self.with_transport(|it| network::current().set_option(it, option));
         result.flatten().unwrap_or_else(|| {

@@ -51,12 +51,11 @@ impl Block {
     /// After a fault or past a limit it keeps nothing more, so a small block cannot unfold in memory.
     #[inline]
     pub(super) fn add(&mut self, field: Field<'_>, limits: HeadLimits) {
-        let found = &mut self.found;
-        found.size += field.size();
-        found.is_too_large |=
-            found.size > limits.max_bytes || self.fields.count() > limits.max_fields;
-        if !found.is_too_large && found.fault.is_none() {
+        self.found.size = self.found.size.saturating_add(field.size());
+        self.found.is_too_large |= self.found.size > limits.max_bytes;
+        if !self.found.is_too_large && self.found.fault.is_none() {
             self.found.fault = self.keep(field).err();
+            self.found.is_too_large = self.fields.count() > limits.max_fields;
         }
     }
 

@@ -56,6 +56,8 @@ impl SendWindow {
 
 /// What we have told the peer that we have room for.
 pub(super) struct ReceiveWindow {
+    /// What increments bring it back to.
+    pub size: u32,
     room: u32,
     /// Bytes that have arrived, and that the program has yet to take.
     unread: u32,
@@ -64,7 +66,7 @@ pub(super) struct ReceiveWindow {
 impl ReceiveWindow {
     #[inline]
     pub fn new() -> Self {
-        Self { room: INITIAL_WINDOW, unread: 0 }
+        Self { size: INITIAL_WINDOW, room: INITIAL_WINDOW, unread: 0 }
     }
 
     /// Returns false if the peer had no right to send so much.
@@ -75,10 +77,11 @@ impl ReceiveWindow {
     }
 
     /// Notes that `bytes` have been taken. Returns the increment that brings the window back to
-    /// `size`, once that is large enough to be worth a frame.
-    pub fn release(&mut self, bytes: usize, size: u32) -> Option<u32> {
+    /// its size, once that is large enough to be worth a frame.
+    pub fn release(&mut self, bytes: usize) -> Option<u32> {
         self.unread -= bytes as u32;
-        let increment = size.checked_sub(self.room + self.unread).filter(|it| *it >= size / 2)?;
+        let increment =
+            Some(self.size - self.room - self.unread).filter(|it| *it >= self.size / 2)?;
         self.room += increment;
         Some(increment)
     }

@@ -12,13 +12,10 @@ use super::block::CONNECTION_FIELDS;
 use super::flow::{INITIAL_WINDOW, SendWindow};
 use super::frame::{self, MAX_PAYLOAD_BYTES};
 use super::hpack::Encoder;
-use super::limits::Allowance;
+use super::limits::{Allowance, USEFUL_FRAME_BYTES};
 use super::stream::{Sending, Stream, Streams};
 use crate::http::message::Piece;
 use crate::http::message::field_list::FieldList;
-
-/// A frame that a window has cut below this size is not worth its header.
-const USEFUL_FRAME_BYTES: usize = 256;
 
 /// Where frames are written. It takes all that it is given.
 pub(crate) trait Output {
@@ -109,18 +106,27 @@ impl<O: Output> Sender<O> {
         trailers: Option<&FieldList>,
         now: Duration,
     ) {
+        // A buffer that others share is not freed with this stream, so it is not counted. Once a frame
+        // has been cut from a buffer, it looks shared, so this is asked first.
+        let own_buffer_bytes = match &piece {
+            Piece::Shared(buffer) => Some(if buffer.is_unique() { buffer.len() } else { 0 }),
+            Piece::Lent(_) => None,
+        };
         if stream.queue.is_none() {
             while !piece.is_empty() && self.data_frame(stream, &mut piece, trailers, now) {}
             if piece.is_empty() {
-                return trailers.into_iter().for_each(|trailers| self.finish(stream, trailers));
+                if let Some(trailers) = trailers {
+                    self.finish(stream, trailers);
+                }
+                return;
             }
             stream.send_window.start_waiting(now);
         }
         let (chunk, queue) = (piece.into_shared(), stream.queue.get_or_insert_default());
         if !chunk.is_empty() {
-            // A buffer that others share is not freed with this stream, so it is not counted.
-            let held = size_of_val(&chunk) + if chunk.is_unique() { chunk.len() } else { 0 };
-            (queue.bytes, self.held_bytes) = (queue.bytes + chunk.len(), self.held_bytes + held);
+            let held = size_of_val(&chunk) + own_buffer_bytes.unwrap_or(chunk.len());
+            queue.bytes += chunk.len();
+            self.held_bytes += held;
             queue.chunks.push_back((chunk, held));
         }
         if let Some(trailers) = trailers {
@@ -160,7 +166,9 @@ impl<O: Output> Sender<O> {
                 stream.queue = Some(queue);
                 self.ask_for_turn(stream, now);
             } else {
-                is_last.then(|| self.finish(stream, &queue.trailers));
+                if is_last {
+                    self.finish(stream, &queue.trailers);
+                }
                 self.drained.push(id);
             }
         }
@@ -194,6 +202,7 @@ impl<O: Output> Sender<O> {
         self.window.spend(data.len(), now);
         stream.send_window.spend(data.len(), now);
         if piece.is_empty() || data.len() >= USEFUL_FRAME_BYTES {
+            // A peer that opens its window a few bytes at a time earns nothing by it.
             self.idle_frames.reward_useful_frame();
         }
         let ends = piece.is_empty() && trailers.is_some_and(|it| it.lines().is_empty());

@@ -159,13 +159,22 @@ impl<T> Streams<T> {
         self.reset_by_us.push_back(id);
     }
 
-    /// An even number would be a server's push, so those are idle for ever.
+    /// An idle stream is one whose number has not been reached. An even number would be a server's
+    /// push, so those are idle for ever.
+    #[inline]
+    pub fn is_idle(&self, id: StreamId) -> bool {
+        id > self.last_id || id.is_multiple_of(2)
+    }
+
     pub fn absent(&self, id: StreamId) -> Absent {
-        match () {
-            () if id > self.last_id || id.is_multiple_of(2) => Absent::Idle,
-            () if self.reset_by_us.contains(&id) => Absent::ResetByUs,
-            () if self.skipped.contains(&id) => Absent::Skipped,
-            () => Absent::Closed,
+        if self.is_idle(id) {
+            Absent::Idle
+        } else if self.reset_by_us.contains(&id) {
+            Absent::ResetByUs
+        } else if self.skipped.contains(&id) {
+            Absent::Skipped
+        } else {
+            Absent::Closed
         }
     }
 

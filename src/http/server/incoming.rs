@@ -164,7 +164,9 @@ impl Exchange {
     }
 
     fn is_worth_discarding(&self) -> bool {
+        // A body that the client is holding back will never come.
         self.wire.gains_by_discarding()
+            && !self.incoming.owes_continue.get()
             && self.incoming.discarded.get() <= self.shared.limits.get().max_unwanted_body
     }
 

@@ -22,6 +22,11 @@ use crate::{Watch, Watcher};
 /// How long a closing server waits for a client that has its answer to hang up: a few round trips.
 const CLOSING_LINGER: Duration = Duration::from_secs(1);
 
+pub(super) fn shorten_linger(socket: Socket) {
+    let limits = socket.limits();
+    socket.set_limits(net::Limits { linger: limits.linger.min(CLOSING_LINGER), ..limits });
+}
+
 type Observers = CallbackList<dyn FnMut(&Request, &Response)>;
 
 pub(super) struct Service {
@@ -105,8 +110,7 @@ impl Service {
 
     /// Has the connection close as soon as it has answered the requests that it has.
     pub fn wind_down(&self, socket: Socket) {
-        let limits = socket.limits();
-        socket.set_limits(net::Limits { linger: limits.linger.min(CLOSING_LINGER), ..limits });
+        shorten_linger(socket);
         self.close_http1_if_idle(socket);
         #[cfg(feature = "http2")]
         http2::Connection::of(socket).inspect(|connection| connection.close_gracefully());
@@ -130,7 +134,10 @@ impl Service {
             self.http1_can_yield(socket).then(|| socket.idle_time())
         };
         let idle = sockets.into_iter().filter_map(|socket| Some((idle_time(socket)?, socket)));
-        idle.max().inspect(|(_, socket)| self.close_if_idle(*socket));
+        let Some((_, socket)) = idle.max() else { return };
+        self.close_http1_if_idle(socket);
+        #[cfg(feature = "http2")]
+        http2::Connection::of(socket).inspect(|connection| connection.make_way());
     }
 
     pub fn new_exchange(&self, socket: Socket) -> Exchange {

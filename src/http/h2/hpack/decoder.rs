@@ -3,9 +3,14 @@
 use super::table::{DEFAULT_SIZE, Field, Table};
 use super::{HUFFMAN, INDEXED, LITERAL_TO_INDEX, TABLE_SIZE, fault, huffman, integer};
 use crate::http::h2::Fault;
+use crate::http::h2::limits::too_much;
 
 /// More than this is not kept between blocks, so that an idle connection stays small.
 const KEPT_SCRATCH_BYTES: usize = 1024;
+
+/// A literal can take its name from the table, so two bytes can make us copy and check 4 KiB. A block's
+/// literals may unfold to this many times its length, plus that of a table.
+const MAX_EXPANSION: usize = 16;
 
 /// Reads one side's blocks, in the order that they were sent.
 #[derive(Debug, Default)]
@@ -29,13 +34,19 @@ impl Decoder {
                 _ => return Err(fault("the table would be larger than we have allowed")),
             }
         }
+        let mut literal_bytes_left = MAX_EXPANSION * (block.len() + DEFAULT_SIZE);
         while let Some(&first) = block.first() {
-            take(match first {
+            let field = match first {
                 INDEXED.. => look_up(&self.table, integer::read(7, &mut block)?)?,
                 LITERAL_TO_INDEX.. => self.read_literal(&mut block, true)?,
                 TABLE_SIZE.. => return Err(fault("the table's size changes after a field")),
                 _ => self.read_literal(&mut block, false)?,
-            });
+            };
+            if first < INDEXED {
+                let left = literal_bytes_left.checked_sub(field.name.len() + field.value.len());
+                literal_bytes_left = left.ok_or(too_much("a block of fields unfolds too far"))?;
+            }
+            take(field);
         }
         if self.scratch.capacity() > KEPT_SCRATCH_BYTES {
             self.scratch = Vec::new();

@@ -41,7 +41,7 @@ impl Encoder {
                 integer::write(TABLE_SIZE, 5, self.table.max_size(), block);
             }
         }
-        match self.table.find_added(name, value) {
+        match self.table.find(name, value) {
             Some(index) => integer::write(INDEXED, 7, index, block),
             None => self.encode_new(name, value, block),
         }
@@ -51,10 +51,12 @@ impl Encoder {
         let is_among =
             |names: &[&str]| names.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()));
         let is_large = Field { name, value, is_valid: true }.size() > self.table.max_size() / 2;
-        let (kind, bits) = match () {
-            () if is_among(&SECRET) => (LITERAL_NEVER_TO_INDEX, 4),
-            () if is_large || is_among(&UNIQUE) => (LITERAL, 4),
-            () => (LITERAL_TO_INDEX, 6),
+        let (kind, bits) = if is_among(&SECRET) {
+            (LITERAL_NEVER_TO_INDEX, 4)
+        } else if is_large || is_among(&UNIQUE) {
+            (LITERAL, 4)
+        } else {
+            (LITERAL_TO_INDEX, 6)
         };
         let name_index = find_fixed_name(name);
         integer::write(kind, bits, name_index.unwrap_or(0), block);

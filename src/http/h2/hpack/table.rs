@@ -11,6 +11,9 @@ pub(super) const DEFAULT_SIZE: usize = 4096;
 /// What the RFC adds to the size of each field, for the cost of keeping it.
 const OVERHEAD: usize = 32;
 
+/// The fixed fields begin with this many pseudo-fields.
+const PSEUDO_FIELDS: usize = 14;
+
 const FIXED: [(&str, &str); 61] = [
     (":authority", ""),
     (":method", "GET"),
@@ -106,28 +109,28 @@ impl<'a> Field<'a> {
 #[derive(Debug)]
 pub(super) struct Table {
     entries: VecDeque<Entry>,
+    /// Their names and values, the oldest first. With one buffer, a new entry needs no allocation.
+    text: Vec<u8>,
+    /// How many bytes have ever been taken off the front of `text`. Like an entry's start, it wraps.
+    evicted_bytes: u16,
     size: usize,
     max_size: usize,
 }
 
-#[derive(Debug)]
+/// Sixteen bits are enough, since no table is larger than [`DEFAULT_SIZE`].
+#[derive(Clone, Copy, Debug)]
 struct Entry {
-    name_and_value: Box<[u8]>,
-    name_length: u32,
+    /// Where it would lie in the text if nothing had been evicted.
+    start: u16,
+    name_length: u16,
+    value_length: u16,
     is_valid: bool,
-}
-
-impl Entry {
-    #[inline]
-    fn field(&self) -> Field<'_> {
-        let (name, value) = self.name_and_value.split_at(self.name_length as usize);
-        Field { name, value, is_valid: self.is_valid }
-    }
 }
 
 impl Default for Table {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), size: 0, max_size: DEFAULT_SIZE }
+        let (entries, text) = Default::default();
+        Self { entries, text, evicted_bytes: 0, size: 0, max_size: DEFAULT_SIZE }
     }
 }
 
@@ -138,17 +141,23 @@ impl Table {
             Some((name, value)) => {
                 Some(Field { name: name.as_bytes(), value: value.as_bytes(), is_valid: true })
             }
-            None => self.entries.get(index - 1 - FIXED.len()).map(Entry::field),
+            None => self.entries.get(index - 1 - FIXED.len()).map(|entry| self.field(*entry)),
         }
     }
 
-    /// The index of a field that has been added. `name` may be in any letter case.
+    /// The index of a field. `name` may be in any letter case.
     #[inline]
-    pub fn find_added(&self, name: &[u8], value: &[u8]) -> Option<usize> {
+    pub fn find(&self, name: &[u8], value: &[u8]) -> Option<usize> {
+        // Hardly any other fixed field has a value.
+        let fixed = if name.starts_with(b":") { &FIXED[..PSEUDO_FIELDS] } else { &[] };
+        let is_fixed = |it: &(&str, &str)| it.1.as_bytes() == value && it.0.as_bytes() == name;
+        if let Some(position) = fixed.iter().position(is_fixed) {
+            return Some(1 + position);
+        }
         let position = self.entries.iter().position(|entry| {
-            entry.name_and_value.len() == name.len() + value.len()
-                && entry.field().value == value
-                && entry.field().name.eq_ignore_ascii_case(name)
+            usize::from(entry.value_length) == value.len()
+                && self.field(*entry).value == value
+                && self.field(*entry).name.eq_ignore_ascii_case(name)
         });
         Some(FIXED.len() + 1 + position?)
     }
@@ -159,10 +168,13 @@ impl Table {
         if field.size() <= self.max_size {
             self.size += field.size();
             self.entries.push_front(Entry {
-                name_and_value: [field.name, field.value].concat().into(),
-                name_length: field.name.len() as u32,
+                start: self.evicted_bytes.wrapping_add(self.text.len() as u16),
+                name_length: field.name.len() as u16,
+                value_length: field.value.len() as u16,
                 is_valid: field.is_valid,
             });
+            self.text.extend_from_slice(field.name);
+            self.text.extend_from_slice(field.value);
         }
     }
 
@@ -176,9 +188,21 @@ impl Table {
     }
 
     fn evict_down_to(&mut self, size: usize) {
+        let mut evicted = 0;
         while let Some(oldest) = self.entries.pop_back_if(|_| self.size > size) {
-            self.size -= oldest.field().size();
+            let length = oldest.name_length + oldest.value_length;
+            self.size -= usize::from(length) + OVERHEAD;
+            evicted += length;
         }
+        self.text.drain(..usize::from(evicted));
+        self.evicted_bytes = self.evicted_bytes.wrapping_add(evicted);
+    }
+
+    #[inline]
+    fn field(&self, entry: Entry) -> Field<'_> {
+        let text = &self.text[usize::from(entry.start.wrapping_sub(self.evicted_bytes))..];
+        let (name, rest) = text.split_at(entry.name_length.into());
+        Field { name, value: &rest[..entry.value_length.into()], is_valid: entry.is_valid }
     }
 }
 

@@ -128,6 +128,7 @@ impl<T, O: Output> Session<T, O> {
         let encode =
             |(id, value): (u16, u32)| [&id.to_be_bytes()[..], &value.to_be_bytes()].concat();
         session.sender.control(frame::SETTINGS, 0, 0, &settings.map(encode).concat());
+        session.window.size = CONNECTION_WINDOW;
         session.release_connection_window(0);
         session
     }
@@ -187,19 +188,32 @@ impl<T, O: Output> Session<T, O> {
         self.sender.flush(&mut self.streams, now);
     }
 
+    /// A stream whose waiting bytes have all gone.
     #[inline]
     pub fn next_drained(&mut self) -> Option<StreamId> {
-        self.sender.drained.pop()
+        while let Some(id) = self.sender.drained.pop() {
+            // Its owner may have written more since. Then it is listed again when that has gone.
+            if !self.is_waiting(id) {
+                return Some(id);
+            }
+        }
+        None
     }
 
     /// Says that `bytes` of a body have been taken. The first call also opens the stream's full window.
     pub fn consume(&mut self, id: StreamId, bytes: usize) {
-        let size = self.limits.stream_window.clamp(INITIAL_WINDOW, MAX_WINDOW);
-        if let Some(stream) = self.streams.get(id).filter(|it| it.receiving != Receiving::Ended)
-            && let Some(increment) = stream.receive_window.release(bytes, size)
-        {
-            self.sender.control(frame::WINDOW_UPDATE, 0, id, &increment.to_be_bytes());
+        if let Some(stream) = self.streams.get(id) {
+            stream.receive_window.size =
+                self.limits.stream_window.clamp(INITIAL_WINDOW, MAX_WINDOW);
+            self.release_stream_window(id, bytes);
         }
+    }
+
+    /// A client that lets its responses finish may reset a stream for each, so a busy proxy that
+    /// cancels some of its requests is not taken for an attacker.
+    #[inline]
+    pub fn note_whole_response(&mut self) {
+        self.resets.reward(1);
     }
 
     /// Ends a stream in both directions, unless it is closed. What it has queued is dropped.
@@ -301,6 +315,20 @@ impl<T, O: Output> Session<T, O> {
         (stream.receiving, stream.sending) = (Receiving::Ended, Sending::Ended);
         self.sender.drop_queue(stream);
         true
+    }
+
+    fn release_stream_window(&mut self, id: StreamId, bytes: usize) {
+        if let Some(stream) = self.streams.get(id).filter(|it| it.receiving != Receiving::Ended)
+            && let Some(increment) = stream.receive_window.release(bytes)
+        {
+            self.sender.control(frame::WINDOW_UPDATE, 0, id, &increment.to_be_bytes());
+        }
+    }
+
+    fn release_connection_window(&mut self, bytes: usize) {
+        if let Some(increment) = self.window.release(bytes) {
+            self.sender.control(frame::WINDOW_UPDATE, 0, 0, &increment.to_be_bytes());
+        }
     }
 
     fn send_reset(&mut self, id: StreamId, code: Code) {

@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use super::{
-    BlockStart, CLOSING_PING, CONNECTION_WINDOW, Closing, ENABLE_PUSH, Event, HEADER_TABLE_SIZE,
-    INITIAL_WINDOW_SIZE, MAX_CONCURRENT_STREAMS, MAX_FRAME_SIZE, Role, Session, UnfinishedBlock,
+    BlockStart, CLOSING_PING, Closing, ENABLE_PUSH, Event, HEADER_TABLE_SIZE, INITIAL_WINDOW_SIZE,
+    MAX_CONCURRENT_STREAMS, MAX_FRAME_SIZE, Role, Session, UnfinishedBlock,
 };
 use crate::http::h2::flow::MAX_WINDOW;
 use crate::http::h2::frame::{self, Frame, MAX_PAYLOAD_BYTES};
-use crate::http::h2::limits::{MAX_CONTINUATIONS, MAX_UNREAD_FRAMES, too_much};
+use crate::http::h2::limits::{USEFUL_FRAME_BYTES, max_continuations, max_unread_frames, too_much};
 use crate::http::h2::stream::{Absent, Receiving, Sending, Stream, Streams};
 use crate::http::h2::{Code, Fault, Output, StreamId};
 
@@ -19,14 +19,13 @@ impl<T, O: Output> Session<T, O> {
     /// An error has ended the connection, and the peer has been told of it.
     #[inline]
     pub fn receive<'a>(&mut self, frame: Result<Frame<'a>, Fault>, now: Duration) -> Outcome<'a> {
-        let outcome = match self.interpret(frame, now) {
-            Err(fault) if fault.stream != 0 => self.fail_stream(fault, now),
-            _ if self.sender.unread_frames
-                > MAX_UNREAD_FRAMES + self.limits.max_streams.min(1 << 20) * 4 =>
-            {
-                Err(too_much("the peer reads none of our answers"))
+        let outcome = if self.sender.unread_frames > max_unread_frames(self.limits.max_streams) {
+            Err(too_much("the peer reads none of our answers"))
+        } else {
+            match self.interpret(frame, now) {
+                Err(fault) if fault.stream != 0 => self.fail_stream(fault, now),
+                outcome => outcome,
             }
-            outcome => outcome,
         };
         outcome.inspect_err(|fault| self.go_away(self.streams.last_id, fault.code, fault.reason))
     }
@@ -34,7 +33,7 @@ impl<T, O: Output> Session<T, O> {
     #[inline]
     fn interpret<'a>(&mut self, frame: Result<Frame<'a>, Fault>, now: Duration) -> Outcome<'a> {
         if let Some(block) = self.unfinished.take() {
-            return self.continue_block(block, frame);
+            return self.continue_block(block, frame, now);
         }
         let frame = frame?;
         if self.peer_max_streams.is_none() && !matches!(frame, Frame::Settings(_)) {
@@ -44,39 +43,35 @@ impl<T, O: Output> Session<T, O> {
             Frame::Headers { stream, fragment, end_stream, end_headers, depends_on_itself } => {
                 let start = BlockStart { stream, end_stream, depends_on_itself };
                 if end_headers {
-                    return self.on_block(start, fragment);
+                    return self.on_block(start, fragment, now);
                 }
-                let block = UnfinishedBlock {
-                    start,
-                    bytes: fragment.to_vec(),
-                    continuations: 0,
-                    began_at: now,
-                };
+                let bytes = fragment.to_vec();
+                let block = UnfinishedBlock { start, bytes, continuations: 0, began_at: now };
                 self.unfinished = Some(Box::new(block));
-                return Ok(None);
+                Ok(None)
             }
+            Frame::Continuation { .. } => Err(Fault::protocol("there is no block to continue")),
             Frame::Data { stream, data, length, end_stream } => {
-                if data.is_empty() && !end_stream {
-                    self.sender.idle_frames.spend(now)?;
-                }
-                return self.on_data(stream, data, length, end_stream);
+                self.on_data(stream, data, length, end_stream, now)
             }
-            Frame::Reset { stream, code } => return self.on_reset(stream, code, now),
-            Frame::Continuation { .. } => {
-                return Err(Fault::protocol("there is no block to continue"));
-            }
-            _ => self.sender.idle_frames.spend(now)?,
+            Frame::Reset { stream, code } => self.on_reset(stream, code, now),
+            _ => self.on_control_frame(frame, now),
         }
+    }
+
+    /// These frames move no message, so a peer may send only so many.
+    fn on_control_frame<'a>(&mut self, frame: Frame<'_>, now: Duration) -> Outcome<'a> {
+        self.sender.idle_frames.spend(now)?;
         match frame {
             Frame::Settings(settings) => self.on_settings(settings, now)?,
             Frame::WindowUpdate { stream, increment } => {
                 self.on_increment(stream, increment, now)?
             }
             Frame::Ping { payload, is_ack: false } => {
-                self.sender.control(frame::PING, frame::ACK, 0, &payload)
+                self.sender.control(frame::PING, frame::ACK, 0, &payload);
             }
             Frame::Ping { payload: CLOSING_PING, .. } if self.closing == Closing::Announced => {
-                self.stop_accepting()
+                self.stop_accepting();
             }
             Frame::GoAway { last_stream, code } => {
                 return Ok(Some(Event::GoAway { last_stream, code }));
@@ -92,6 +87,7 @@ impl<T, O: Output> Session<T, O> {
         &mut self,
         mut block: Box<UnfinishedBlock>,
         frame: Result<Frame<'_>, Fault>,
+        now: Duration,
     ) -> Outcome<'a> {
         let (fragment, end_headers) = match frame {
             Ok(Frame::Continuation { stream, fragment, end_headers })
@@ -103,23 +99,21 @@ impl<T, O: Output> Session<T, O> {
             _ => return Err(Fault::protocol("a block of fields was interrupted")),
         };
         block.continuations += 1;
-        if block.continuations
-            > MAX_CONTINUATIONS.max(2 * (self.head_limits.max_bytes / MAX_PAYLOAD_BYTES))
-        {
+        if block.continuations > max_continuations(self.head_limits.max_bytes) {
             return Err(too_much("a block of fields has too many frames"));
         }
         block.bytes.extend_from_slice(fragment);
         if end_headers {
-            return self.on_block(block.start, &block.bytes);
+            return self.on_block(block.start, &block.bytes, now);
         }
         self.unfinished = Some(block);
         Ok(None)
     }
 
     #[inline]
-    fn on_block<'a>(&mut self, start: BlockStart, bytes: &[u8]) -> Outcome<'a> {
-        let (BlockStart { stream: id, end_stream: has_ended, .. }, block) =
-            (start, &mut self.block);
+    fn on_block<'a>(&mut self, start: BlockStart, bytes: &[u8], now: Duration) -> Outcome<'a> {
+        let BlockStart { stream: id, end_stream: has_ended, .. } = start;
+        let block = &mut self.block;
         block.clear();
         self.decoder.decode(bytes, |field| block.add(field, self.head_limits))?;
         if self.role == Role::Server && id > self.streams.last_id && id % 2 == 1 {
@@ -127,13 +121,16 @@ impl<T, O: Output> Session<T, O> {
         }
 
         let malformed = |reason| Fault::of_stream(id, Code::PROTOCOL_ERROR, reason);
-        let Some(stream) = receiving(&mut self.streams, id, true)? else { return Ok(None) };
+        let Some(stream) = receiving(&mut self.streams, id, true)? else {
+            self.sender.idle_frames.spend(now)?;
+            return Ok(None);
+        };
         if start.depends_on_itself {
             return Err(frame::depends_on_itself(id));
         }
         if stream.receiving == Receiving::Body {
             block.check_trailers().map_err(malformed)?;
-            has_ended.then_some(()).ok_or(malformed("trailers must end their stream"))?;
+            require(has_ended, malformed("trailers must end their stream"))?;
             stream.receive_body(0, true)?;
             return Ok(Some(Event::Trailers { stream: id }));
         }
@@ -152,12 +149,7 @@ impl<T, O: Output> Session<T, O> {
     fn on_request<'a>(&mut self, start: BlockStart) -> Outcome<'a> {
         let BlockStart { stream: id, end_stream: has_ended, depends_on_itself } = start;
         self.streams.use_id(id);
-        // Closed streams do not count for the peer, but those that their owners hold on to must be bounded too.
-        let (max, count) = (self.limits.max_streams as usize, self.streams.len());
-        let is_full = count >= max
-            && (count >= 2 * max
-                || self.streams.iter().filter(|it| !it.is_closed()).count() >= max);
-        if is_full || matches!(self.closing, Closing::After(_)) {
+        if self.is_full() || !self.is_accepting() {
             return Err(Fault::of_stream(id, Code::REFUSED_STREAM, "no further stream is taken"));
         } else if depends_on_itself {
             return Err(frame::depends_on_itself(id));
@@ -172,35 +164,53 @@ impl<T, O: Output> Session<T, O> {
         Ok(Some(Event::Request { stream: id, has_ended }))
     }
 
+    /// The peer counts only open streams. A closed one stays in the table while its handler goes on, as
+    /// after the head that answers `HEAD`, so the table as a whole has a limit too.
+    #[inline]
+    fn is_full(&mut self) -> bool {
+        let (max, count) = (self.limits.max_streams as usize, self.streams.len());
+        let mut open_count = || self.streams.iter().filter(|it| !it.is_closed()).count();
+        count >= max && (count / 2 >= max || open_count() >= max)
+    }
+
     fn on_data<'a>(
         &mut self,
         id: StreamId,
         data: &'a [u8],
         length: usize,
         has_ended: bool,
+        now: Duration,
     ) -> Outcome<'a> {
         // The connection's window counts even the frames that are ignored, as the peer does.
         let overrun =
             |stream| Fault::of_stream(stream, Code::FLOW_CONTROL_ERROR, "a window was overrun");
-        self.window.receive(length).then_some(()).ok_or(overrun(0))?;
+        require(self.window.receive(length), overrun(0))?;
         self.release_connection_window(length);
-        let Some(stream) = receiving(&mut self.streams, id, false)? else { return Ok(None) };
+        let Some(stream) = receiving(&mut self.streams, id, false)? else {
+            // An upload that we have stopped may still have a window's worth on its way.
+            if data.len() < USEFUL_FRAME_BYTES {
+                self.sender.idle_frames.spend(now)?;
+            }
+            return Ok(None);
+        };
         if stream.receiving == Receiving::Head {
             return Err(Fault::of_stream(id, Code::PROTOCOL_ERROR, "a body came before its head"));
         }
-        stream.receive_window.receive(length).then_some(()).ok_or(overrun(id))?;
+        require(stream.receive_window.receive(length), overrun(id))?;
         stream.receive_body(data.len(), has_ended)?;
         if length > data.len() {
-            self.consume(id, length - data.len());
+            self.release_stream_window(id, length - data.len()); // Nobody will take the padding.
         }
         if !data.is_empty() {
             self.sender.idle_frames.reward_useful_frame();
+        } else if !has_ended {
+            self.sender.idle_frames.spend(now)?;
         }
         Ok(Some(Event::Data { stream: id, data, has_ended }))
     }
 
     fn on_reset<'a>(&mut self, id: StreamId, code: Code, now: Duration) -> Outcome<'a> {
-        if self.streams.absent(id) == Absent::Idle {
+        if self.streams.is_idle(id) {
             return Err(Fault::protocol("an idle stream was reset"));
         }
         let was_open = self.close_stream(id);
@@ -215,8 +225,8 @@ impl<T, O: Output> Session<T, O> {
 
     fn on_settings(&mut self, settings: &[[u8; 6]], now: Duration) -> Result<(), Fault> {
         let overflow = Fault::of_connection(Code::FLOW_CONTROL_ERROR, "a window is too large");
-        let (mut max_streams, mut window) =
-            (self.peer_max_streams.unwrap_or(u32::MAX), self.streams.initial_send_window);
+        let mut max_streams = self.peer_max_streams.unwrap_or(u32::MAX);
+        let mut window = self.streams.initial_send_window;
         for &[high, low, value @ ..] in settings {
             match (u16::from_be_bytes([high, low]), u32::from_be_bytes(value)) {
                 (HEADER_TABLE_SIZE, size) => self.sender.encoder.set_max_table_size(size as usize),
@@ -224,9 +234,8 @@ impl<T, O: Output> Session<T, O> {
                     return Err(Fault::protocol("ENABLE_PUSH has an invalid value"));
                 }
                 (MAX_CONCURRENT_STREAMS, count) => max_streams = count,
-                (INITIAL_WINDOW_SIZE, size) => {
-                    window = Some(size).filter(|it| *it <= MAX_WINDOW).ok_or(overflow)?
-                }
+                (INITIAL_WINDOW_SIZE, size @ ..=MAX_WINDOW) => window = size,
+                (INITIAL_WINDOW_SIZE, _) => return Err(overflow),
                 (MAX_FRAME_SIZE, size)
                     if !(MAX_PAYLOAD_BYTES..1 << 24).contains(&(size as usize)) =>
                 {
@@ -237,10 +246,10 @@ impl<T, O: Output> Session<T, O> {
         }
         self.peer_max_streams = Some(max_streams);
         // The setting applies to the streams that are open, too.
-        let change = i64::from(window)
-            - i64::from(std::mem::replace(&mut self.streams.initial_send_window, window));
+        let change = i64::from(window) - i64::from(self.streams.initial_send_window);
+        self.streams.initial_send_window = window;
         for stream in self.streams.iter().filter(|stream| stream.sending != Sending::Ended) {
-            stream.send_window.adjust(change).then_some(()).ok_or(overflow)?;
+            require(stream.send_window.adjust(change), overflow)?;
             self.sender.ask_for_turn(stream, now);
         }
         self.sender.control(frame::SETTINGS, frame::ACK, 0, &[]);
@@ -250,14 +259,14 @@ impl<T, O: Output> Session<T, O> {
 
     fn on_increment(&mut self, id: StreamId, increment: u32, now: Duration) -> Result<(), Fault> {
         let overflow = Fault::of_stream(id, Code::FLOW_CONTROL_ERROR, "a window is too large");
-        if id != 0 && self.streams.absent(id) == Absent::Idle {
+        if id != 0 && self.streams.is_idle(id) {
             return Err(Fault::protocol("an idle stream's window was opened"));
         } else if increment == 0 {
             return Err(Fault::of_stream(id, Code::PROTOCOL_ERROR, "an increment is zero"));
         } else if id == 0 {
-            self.sender.window.adjust(increment.into()).then_some(()).ok_or(overflow)?;
+            require(self.sender.window.adjust(increment.into()), overflow)?;
         } else if let Some(stream) = self.streams.get(id).filter(|stream| !stream.is_closed()) {
-            stream.send_window.adjust(increment.into()).then_some(()).ok_or(overflow)?;
+            require(stream.send_window.adjust(increment.into()), overflow)?;
             self.sender.ask_for_turn(stream, now);
         }
         self.sender.flush(&mut self.streams, now);
@@ -267,7 +276,7 @@ impl<T, O: Output> Session<T, O> {
     /// A reset that the peer provokes costs us as much as one that it sends, so it counts as one.
     #[cold]
     fn fail_stream<'a>(&mut self, fault: Fault, now: Duration) -> Outcome<'a> {
-        if self.streams.absent(fault.stream) == Absent::Idle {
+        if self.streams.is_idle(fault.stream) {
             return Err(Fault { stream: 0, ..fault }); // An idle stream cannot be reset.
         }
         self.resets.spend(now)?;
@@ -275,12 +284,11 @@ impl<T, O: Output> Session<T, O> {
         self.send_reset(fault.stream, fault.code);
         Ok(was_open.then_some(Event::Failed(fault)))
     }
+}
 
-    pub(super) fn release_connection_window(&mut self, bytes: usize) {
-        if let Some(increment) = self.window.release(bytes, CONNECTION_WINDOW) {
-            self.sender.control(frame::WINDOW_UPDATE, 0, 0, &increment.to_be_bytes());
-        }
-    }
+#[inline]
+fn require(condition: bool, otherwise: Fault) -> Result<(), Fault> {
+    if condition { Ok(()) } else { Err(otherwise) }
 }
 
 /// The stream that a frame of a message is for. `None` means that the frame is to be ignored.
@@ -301,6 +309,7 @@ fn receiving<T>(
         Absent::Idle | Absent::Skipped => {
             Err(Fault::protocol("a frame is for a stream that was never opened"))
         }
+        // Fields for a stream that is long gone mean that the peer is using its number again.
         Absent::Closed => Err(closed(if is_block && !is_known { 0 } else { id })),
     }
 }

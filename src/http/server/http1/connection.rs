@@ -49,7 +49,7 @@ struct State {
     waiting: Waiting,
     paused: bool,
     peer_ended: bool,
-    /// It has had no request yet.
+    /// It has had no request yet, and nothing that rules out HTTP/2's preface.
     is_new: bool,
 }
 
@@ -260,7 +260,9 @@ impl Connection<'_> {
         // HTTP/1's parser waits for more until the last of these bytes.
         let mark = &crate::http::h2::PREFACE[.."PRI * HTTP/2".len()];
         let earlier = self.state.partial_head.as_ref().map_or(&[][..], |it| it.reader.gathered());
-        let is_preface = earlier.iter().chain(*input).take(mark.len()).eq(mark);
+        self.state.is_new =
+            earlier.iter().chain(*input).zip(mark).all(|(byte, expected)| byte == expected);
+        let is_preface = self.state.is_new && earlier.len() + input.len() >= mark.len();
         #[cfg(feature = "tls")]
         let is_preface = is_preface && self.socket.tls_session().is_none();
         if is_preface && self.service.switch_to_http2(self.socket) {

@@ -14,13 +14,17 @@ use crate::extend::recent_uptime;
 use crate::http::h2::frame::FrameReader;
 use crate::http::h2::{self, Code, Fault, PREFACE, Role, Session, StreamId};
 use crate::http::server::exchange::Exchange;
-use crate::http::server::service::Service;
+use crate::http::server::service::{Service, shorten_linger};
 use crate::http::server::wire::AnyWire;
 use crate::net::Socket;
 use crate::stream::budget::Backlog;
 use crate::stream::decode::decode_all;
 use crate::stream::pipe::closed_early;
 use crate::stream::{Endpoint, Event, Events, Listener, copy_error};
+
+/// Streams take turns only until their frames are written. Left alone, the kernel takes megabytes of a
+/// download, and on a slow link a small reply would wait behind them for seconds.
+const MAX_UNSENT_BYTES: u32 = 128 * 1024;
 
 /// The budget is told of a connection's memory in steps of this size, so that small requests cost it nothing.
 const COUNTING_STEP_BYTES: usize = 16 * 1024;
@@ -39,6 +43,8 @@ pub(in crate::http::server) struct Connection {
     /// The client will open no more streams.
     client_is_done: Cell<bool>,
     has_ended: Cell<bool>,
+    /// Each handler that goes on though its stream is lost holds a clone, so that they can be counted.
+    lost_streams: Rc<()>,
     exchange_bytes: Cell<usize>,
     backlog: RefCell<Backlog>,
 }
@@ -73,9 +79,11 @@ impl Connection {
             clock: Clock::new(),
             client_is_done: Cell::new(false),
             has_ended: Cell::new(false),
+            lost_streams: Rc::default(),
             exchange_bytes: Cell::new(0),
             backlog: Backlog::new(socket).into(),
         });
+        socket.limit_unsent_bytes(MAX_UNSENT_BYTES);
         connection.settle();
         if service.shared.closing.get() {
             connection.close_gracefully();
@@ -210,6 +218,7 @@ impl Connection {
             exchange.wake(); // Its share of the turn was spent.
         }
         self.count_exchange(wire, exchange.memory());
+        self.count_memory();
         self.watch(&exchange);
     }
 
@@ -217,14 +226,35 @@ impl Connection {
     fn finish(&self, exchange: Rc<Exchange>) {
         let wire = Http2Wire::of(&exchange);
         self.count_exchange(wire, 0);
+        let mut session = self.session.borrow_mut();
+        if !exchange.outgoing.aborted.get() {
+            session.note_whole_response();
+        }
         // If the client is still sending, it has its whole answer, and is only told to stop.
-        let same_exchange = self.session.borrow_mut().release(wire.stream, Code::NO_ERROR);
-        drop(same_exchange);
+        session.release(wire.stream, Code::NO_ERROR);
+        drop(session);
         self.service.recycle(exchange);
     }
 
-    pub(super) fn lose(&self, stream: StreamId, error: io::Error) {
-        self.with_exchange(stream, &[], |exchange| exchange.lose_client(error));
+    fn lose(&self, stream: StreamId, error: io::Error) {
+        self.with_exchange(stream, &[], |exchange| self.lose_client(exchange, error));
+    }
+
+    /// Resets the stream of a client that is not taking its response.
+    pub(super) fn cancel(&self, exchange: &Exchange, error: io::Error) {
+        self.session.borrow_mut().reset(Http2Wire::of(exchange).stream, Code::CANCEL);
+        self.lose_client(exchange, error);
+    }
+
+    /// A handler goes on without its stream. A client that has left too many behind must come back on
+    /// a new connection, where the server's cap on connections counts them.
+    fn lose_client(&self, exchange: &Exchange, error: io::Error) {
+        exchange.lose_client(error);
+        exchange.hold_while_handled(Rc::clone(&self.lost_streams));
+        let limit = self.service.shared.http2.get().unwrap_or_default().max_resets;
+        if Rc::strong_count(&self.lost_streams) - 1 > limit as usize {
+            self.session.borrow_mut().stop_accepting();
+        }
     }
 
     pub(super) fn streams(&self) -> Vec<StreamId> {
@@ -259,7 +289,10 @@ impl Connection {
     pub(super) fn settle(&self) {
         let next_drained = || self.session.borrow_mut().next_drained();
         while let Some(stream) = next_drained() {
-            self.with_exchange(stream, &[], |exchange| exchange.outgoing.wire_is_full.set(false));
+            self.with_exchange(stream, &[], |exchange| {
+                exchange.outgoing.wire_is_full.set(false);
+                Http2Wire::of(exchange).progressed_at.set(recent_uptime());
+            });
         }
         self.count_memory();
         let mut session = self.session.borrow_mut();
@@ -269,6 +302,22 @@ impl Connection {
         }
         drop(session);
         self.watch_connection();
+    }
+
+    /// Closes an idle connection without waiting for the client, whose place is needed. The `GOAWAY`
+    /// tells it that any request which is on its way can be sent again.
+    pub fn make_way(&self) {
+        let has_all_been_delivered = self.socket.undelivered_bytes() == 0;
+        self.session.borrow_mut().stop_accepting();
+        self.end();
+        if has_all_been_delivered {
+            self.socket.destroy_soon();
+        }
+    }
+
+    pub(super) fn shrink(&self) {
+        self.session.borrow_mut().shrink();
+        self.woken.borrow_mut().shrink_to_fit();
     }
 
     pub(super) fn fail(&self, code: Code, reason: &'static str) {
@@ -295,6 +344,7 @@ impl Connection {
     fn end(&self) {
         if !self.has_ended.replace(true) {
             self.socket.set_timeout(std::time::Duration::ZERO);
+            shorten_linger(self.socket);
             self.socket.remove_listener::<Self>();
             self.socket.end();
         }

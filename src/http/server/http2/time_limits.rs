@@ -99,8 +99,7 @@ impl Connection {
         for stream in self.streams() {
             self.with_exchange(stream, &[], |exchange| {
                 if has_passed(self.response_deadline(exchange)) {
-                    self.session.borrow_mut().reset(stream, Code::CANCEL);
-                    exchange.lose_client(timed_out("the response"));
+                    self.cancel(exchange, timed_out("the response"));
                 } else if has_passed(self.body_deadline(exchange)) {
                     exchange.fail(408, timed_out("the request's body"));
                 }
@@ -111,7 +110,7 @@ impl Connection {
             match remedy {
                 Remedy::FreeBuffers => {
                     self.clock.holds_buffers.set(false);
-                    self.session.borrow_mut().shrink();
+                    self.shrink();
                 }
                 Remedy::StopAccepting => self.session.borrow_mut().stop_accepting(),
                 Remedy::Close => self.close_gracefully(),
@@ -162,16 +161,16 @@ impl Connection {
     }
 
     fn response_deadline(&self, exchange: &Exchange) -> Option<Duration> {
-        let (limits, stream) = (self.service.limits(), Http2Wire::of(exchange).stream);
+        let (limits, wire) = (self.service.limits(), Http2Wire::of(exchange));
         let mut session = self.session.borrow_mut();
-        // A stream that only waits for the socket may meet a shut window later, and nothing would say so.
-        let stalled = session
-            .is_waiting(stream)
-            .then(|| session.stalled_since(stream).unwrap_or_else(recent_uptime));
-        let by_window = stalled.and_then(|since| since.checked_add(limits.socket.write_timeout));
-        let by_departure =
-            self.clock.peer_ended_at.get().and_then(|at| at.checked_add(limits.progress_timeout));
-        by_window.into_iter().chain(by_departure).min()
+        if session.is_waiting(wire.stream) {
+            // One that only waits for the socket may meet a shut window later, so it gets another look.
+            let since = session.stalled_since(wire.stream).unwrap_or_else(recent_uptime);
+            return since.checked_add(limits.socket.write_timeout);
+        }
+        // A client that has finished sending may be gone, so its response must not stand still.
+        let since = self.clock.peer_ended_at.get()?.max(wire.progressed_at.get());
+        since.checked_add(limits.progress_timeout)
     }
 
     fn set_alarm(&self, deadline: Duration) {

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use super::Connection;
-use crate::extend::recent_uptime;
+use crate::extend::{recent_uptime, turns};
 use crate::http::h1::Malformed;
 use crate::http::h2::{Code, StreamId};
 use crate::http::message::Piece;
@@ -14,7 +14,7 @@ use crate::http::message::field_list::FieldList;
 use crate::http::message::reply::Reply;
 use crate::http::server::exchange::Exchange;
 use crate::http::server::wire::{AnyWire, Wire};
-use crate::net::Socket;
+use crate::net::{self, Socket};
 
 pub(in crate::http::server) struct Http2Wire {
     /// Weak, because the connection holds the exchange.
@@ -26,6 +26,10 @@ pub(in crate::http::server) struct Http2Wire {
     pub(super) has_all_arrived: Cell<bool>,
     /// Since when the body has stood still, if we are waiting for it.
     pub(super) waiting_since: Cell<Option<Duration>>,
+    /// When the response last moved.
+    pub(super) progressed_at: Cell<Duration>,
+    /// The turn whose writes filled the stream's queue, and how many bytes they left in it.
+    burst: Cell<(u64, usize)>,
     /// What the connection has counted for it against the memory budget.
     pub(super) counted_bytes: Cell<usize>,
 }
@@ -33,15 +37,33 @@ pub(in crate::http::server) struct Http2Wire {
 impl Http2Wire {
     #[inline]
     pub(super) fn new(connection: &Rc<Connection>, stream: StreamId, has_ended: bool) -> Self {
-        let (unread, waiting_since, counted_bytes) = Default::default();
-        let (connection, has_all_arrived) = (Rc::downgrade(connection), has_ended.into());
-        Self { connection, stream, unread, has_all_arrived, waiting_since, counted_bytes }
+        Self {
+            connection: Rc::downgrade(connection),
+            stream,
+            unread: RefCell::default(),
+            has_all_arrived: has_ended.into(),
+            waiting_since: Cell::default(),
+            progressed_at: Cell::default(),
+            burst: Cell::default(),
+            counted_bytes: Cell::default(),
+        }
     }
 
     #[inline]
     pub(super) fn of(exchange: &Exchange) -> &Self {
         let AnyWire::Http2(wire) = &exchange.wire else { unreachable!("it came over HTTP/2") };
         wire
+    }
+
+    /// Applies a socket's `max_backlog` to the stream, whose queue `added` has brought to `queued`. As
+    /// there, the writes of the turn that filled it do not count, so one large reply is always taken.
+    fn is_too_far_behind(&self, queued: usize, added: usize, limits: net::Limits) -> bool {
+        if queued.saturating_sub(added) < limits.high_water_mark.max(1)
+            || self.burst.get().0 == turns()
+        {
+            self.burst.set((turns(), queued));
+        }
+        queued.saturating_sub(self.burst.get().1) > limits.max_backlog
     }
 
     fn reset(&self, exchange: &Exchange, code: Code) {
@@ -97,15 +119,26 @@ impl Wire for Http2Wire {
                 || (last && piece.is_empty() && reply.trailers.lines().is_empty());
             session.send_head(self.stream, first.into_iter().flatten(), &reply.fields, is_all);
         }
-        let queued =
-            session.send_body(self.stream, piece, last.then_some(&reply.trailers), recent_uptime());
+        let (length, now) = (piece.len(), recent_uptime());
+        let queued = session.send_body(self.stream, piece, last.then_some(&reply.trailers), now);
         drop(session);
-        if queued > 0 {
-            connection.count_memory();
-            exchange.wake(); // Its time limit starts.
+        self.progressed_at.set(now);
+        if queued == 0 {
+            return true;
         }
+        let limits = exchange.shared.limits.get().socket;
+        if self.is_too_far_behind(queued, length, limits) {
+            let message = format!(
+                "the client is not keeping up: its backlog is over the limit of {} bytes",
+                limits.max_backlog
+            );
+            connection.cancel(exchange, io::Error::new(io::ErrorKind::OutOfMemory, message));
+            return true; // The queue is gone, so there is nothing to wait for.
+        }
+        connection.count_memory();
+        exchange.wake(); // Its time limit starts.
         // The last piece counts as waiting until all of it has gone, since only then is the stream over.
-        queued == 0 || (!last && queued < exchange.shared.limits.get().socket.high_water_mark)
+        !last && queued < limits.high_water_mark
     }
 
     fn cut_short(&self, exchange: &Exchange) {
