@@ -149,6 +149,8 @@ mod manual {
     struct WebServices;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
+    #[doc = include_str!("../docs/http2.md")]
+    struct Http2;
     #[cfg(feature = "sim")]
     #[doc = include_str!("../docs/simulation.md")]
     struct Simulation;

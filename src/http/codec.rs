@@ -85,8 +85,10 @@ impl Shared {
     ) -> Result<(), Misuse> {
         let (mut reply, length, writer) = (response.reply?, response.body.len(), &mut self.writer);
         reply.admit(request, length, true)?;
-        writer
-            .begin(&reply, Circumstances { request, date: &self.date.get(), may_keep_alive: true });
+        writer.begin(
+            &reply,
+            Circumstances { request, date_line: &self.date.line(), may_keep_alive: true },
+        );
         self.finished = !writer.keep_alive();
         let frame = writer.frame(&reply, length, true);
         for part in

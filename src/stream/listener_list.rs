@@ -60,7 +60,8 @@ impl<L: ?Sized> ListenerList<L> {
         spent: Events,
         mut call: impl FnMut(Rc<L>),
     ) -> bool {
-        self.emitting.set(true);
+        // A microtask that runs between two listeners may emit on this very list.
+        let is_nested = self.emitting.replace(true);
         let count = self.entries.borrow().len();
         let (mut all_finished, mut is_claimed) = (true, false);
         for position in 0..count {
@@ -86,7 +87,7 @@ impl<L: ?Sized> ListenerList<L> {
                 None => true,
             };
         }
-        self.emitting.set(false);
+        self.emitting.set(is_nested);
         if self.has_gaps.take() || spent != Events::default() {
             self.tidy();
         }

@@ -12,8 +12,8 @@ pub const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 pub struct Circumstances<'a> {
     /// The request that it answers.
     pub request: &'a RequestHead,
-    /// The value for the `Date` field.
-    pub date: &'a [u8; 29],
+    /// The `Date` field, as a whole line.
+    pub date_line: &'a [u8; 37],
     /// Whether the server is willing to take another request on this connection.
     pub may_keep_alive: bool,
 }
@@ -30,7 +30,7 @@ impl ResponseWriter {
     /// Makes the head, once `reply` has admitted the first piece of its body.
     #[inline]
     pub fn begin(&mut self, reply: &Reply, circumstances: Circumstances<'_>) {
-        let Circumstances { request, date, may_keep_alive } = circumstances;
+        let Circumstances { request, date_line, may_keep_alive } = circumstances;
         let framing = match reply.announced_length {
             Some(length) => Framing::Length(length),
             None if request.is_http_1_0() => Framing::UntilClose,
@@ -53,9 +53,7 @@ impl ResponseWriter {
             head.extend_from_slice(b"Connection: keep-alive\r\n");
         }
         if !reply.fields.has_date {
-            head.extend_from_slice(b"Date: ");
-            head.extend_from_slice(date);
-            head.extend_from_slice(b"\r\n");
+            head.extend_from_slice(date_line);
         }
         head.extend_from_slice(b"\r\n");
     }

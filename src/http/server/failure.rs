@@ -64,7 +64,9 @@ pub(super) fn answer_error(response: Response, error: &(dyn Error + 'static), or
     let exchange = &response.0;
     if !ask_the_hooks(&response, error) {
         let (method, path) = (exchange.head.method(), exchange.head.path());
-        let client_is_at_fault = exchange.outgoing.aborted.get() || exchange.incoming.is_cut_off();
+        let client_is_at_fault = exchange.outgoing.aborted.get()
+            || exchange.outgoing.client_has_left.get()
+            || exchange.incoming.is_cut_off();
         if client_is_at_fault && comes_from_the_client(error) {
             log::debug!("{method} {path}: {error}");
         } else {

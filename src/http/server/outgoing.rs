@@ -225,7 +225,7 @@ impl Exchange {
         self.abort_response(error);
     }
 
-    /// The callback scope has logged the panic already.
+    /// It is the callback scope that logs the panic.
     #[cold]
     pub fn fail_after_panic(&self) {
         let error = io::Error::other("a callback panicked");
@@ -244,6 +244,9 @@ impl Exchange {
             // Letting go is the right answer to `on_abort`, so it is no fault.
             self.fail(500, io::Error::new(io::ErrorKind::ConnectionAborted, "the client has left"));
             return outgoing.sent_status.set(None);
+        }
+        if std::thread::panicking() {
+            return self.fail_after_panic();
         }
         // A drain listener is lent a `Response`, so one that is about to run can still answer.
         if outgoing.is_open()
@@ -302,9 +305,9 @@ impl Exchange {
     pub fn hand_over(&self, protocol: Option<&str>) -> io::Result<Socket> {
         let (outgoing, status) = (&self.outgoing, if protocol.is_some() { 101 } else { 200 });
         if !outgoing.is_open() || outgoing.has_started() {
-            return Err(io::Error::other(
-                "too late to take the socket: the response has begun, or the client has left",
-            ));
+            let has_begun =
+                || io::Error::other("too late to take the socket: the response has begun");
+            return Err(outgoing.error().unwrap_or_else(has_begun));
         }
         if let Some(protocol) = protocol {
             outgoing.reply.borrow_mut().fields.remove("Upgrade");

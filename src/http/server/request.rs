@@ -126,7 +126,7 @@ impl Request {
 
     /// [`bytes_up_to`](Self::bytes_up_to) for a handler that words its own refusals. Past the limit
     /// it resolves to a [`FileTooLarge`](io::ErrorKind::FileTooLarge) error, or `OutOfMemory` for the budget, and answers nothing. The
-    /// rest of the body is given up, so the connection closes after your answer.
+    /// rest of the body is given up, so an HTTP/1 connection closes after your answer.
     #[track_caller]
     pub fn try_bytes_up_to(&self, max_bytes: usize) -> Promise<io::Result<Vec<u8>>> {
         let request = self.clone();

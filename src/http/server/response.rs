@@ -62,8 +62,8 @@ impl Response {
         self
     }
 
-    /// Adds a field to be sent after the body. That takes a chunked body, so it is left out if
-    /// `Content-Length` is set or the client speaks HTTP/1.0.
+    /// Adds a field to be sent after the body. In HTTP/1 that takes a chunked body, so there it is left
+    /// out if `Content-Length` is set or the client speaks HTTP/1.0.
     pub fn trailer(&self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> &Self {
         let (name, value) = (name.as_ref(), value.as_ref());
         self.0.change_reply(|reply| reply.trailers.set(name, value));
@@ -108,8 +108,8 @@ impl Response {
         }
     }
 
-    /// Gives up on the response: 500 if it has not started, and otherwise the connection is closed
-    /// so that the client can tell that the body is incomplete.
+    /// Gives up on the response: 500 if it has not started, and otherwise its connection is closed or
+    /// its stream reset, so that the client can tell that the body is incomplete.
     pub fn destroy(&self) {
         self.abort(io::Error::other("the response was destroyed"));
     }

@@ -179,6 +179,7 @@ fn a_reply_that_is_half_read_counts_for_all_the_memory_that_it_holds() {
 }
 
 #[test]
+#[cfg(feature = "self-signed")]
 fn the_cap_holds_under_tls() {
     use tidewheel::{net, tls};
 

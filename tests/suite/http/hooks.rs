@@ -120,6 +120,13 @@ fn a_hook_answers_the_errors_that_it_knows_and_the_rest_are_logged_once() {
 }
 
 #[test]
+fn a_panic_is_not_also_logged_as_a_dropped_response() {
+    let event_loop = TestLoop::with(tidewheel::OnPanic::Contain);
+    let mut client = client_of(&event_loop, |_, _res| panic!("on purpose"));
+    assert_eq!((client.get("/").status, logged("on purpose"), logged("was dropped")), (500, 1, 0));
+}
+
+#[test]
 fn a_hook_may_answer_later_and_callbacks_reach_it_through_fail() {
     let event_loop = TestLoop::new();
     let server = super::serve(|_, res| res.fail("out of ink")).on_error(|error, _, res| {

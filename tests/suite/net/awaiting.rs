@@ -57,6 +57,7 @@ fn a_dropped_read_of_a_request_loses_no_bytes() {
 }
 
 #[test]
+#[cfg(feature = "fetch")]
 fn both_ends_of_http_stream_in_async_style() {
     let event_loop = TestLoop::new();
     let server = serve(|req, res| {
@@ -236,6 +237,7 @@ fn a_file_waits_for_a_reader_that_also_listens_for_its_end() {
 }
 
 #[test]
+#[cfg(feature = "fetch")]
 fn a_client_requests_drain_listener_does_not_keep_it_alive() {
     let (event_loop, witness) = (TestLoop::new(), std::rc::Rc::new(()));
     let server = crate::client::Scripted::new(&event_loop);

@@ -97,8 +97,10 @@ impl Wire for Http1Wire {
             (exchange, self.writer.borrow_mut());
         if !reply.has_started {
             let may_keep_alive = !shared.closing.get() && exchange.body_will_be_read(last);
-            writer
-                .begin(reply, Circumstances { request, date: &shared.date.get(), may_keep_alive });
+            writer.begin(
+                reply,
+                Circumstances { request, date_line: &shared.date.line(), may_keep_alive },
+            );
             self.keeps_alive.set(writer.keep_alive());
         }
         writer.frame(reply, piece.len(), last).write_piece_to(*socket, piece)
@@ -117,7 +119,8 @@ impl Wire for Http1Wire {
     fn hand_over(&self, exchange: &Exchange, reply: &Reply, status: u16) -> io::Result<Socket> {
         let socket = exchange.socket;
         if socket.has_ended() {
-            return Err(io::Error::other("too late to take the socket: the client has left"));
+            let message = "too late to take the socket: the client has left";
+            return Err(io::Error::new(io::ErrorKind::ConnectionAborted, message));
         }
         socket.write(self.writer.borrow_mut().handover(reply, status));
         socket.set_allow_half_open(false);

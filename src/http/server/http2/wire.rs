@@ -109,7 +109,7 @@ impl Wire for Http2Wire {
         let mut session = connection.session.borrow_mut();
         if !reply.has_started {
             let (mut status, mut length) = (itoa::Buffer::new(), itoa::Buffer::new());
-            let date = exchange.shared.date.get();
+            let date = exchange.shared.date.value();
             let first = [
                 Some((":status", status.format(reply.status()).as_bytes())),
                 reply.announced_length.map(|it| ("content-length", length.format(it).as_bytes())),
