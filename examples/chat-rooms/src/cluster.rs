@@ -1,144 +1,241 @@
 //! Sharing the rooms with other processes, through one Redis channel.
 //!
-//! Nothing is stored in Redis, so it can restart at any time. Each process publishes what its
-//! users say, and its whole roster: after a change, when asked, and every few seconds. A process
-//! whose roster stops coming is forgotten.
+//! Nothing is stored in Redis, so it can restart at any time, and lines can be lost. What matters is
+//! that users are told. Redis loses a message only by closing a connection or refusing a command, so
+//! a process counts those breaks, and the time between two is a *term*. Within a term it misses
+//! nothing, and what it publishes has no gaps. So there are only three signs of a loss:
+//!
+//! - Our own term ends. We are cut off until a packet of the next term has come back to us.
+//! - A peer's packets bear a new term.
+//! - A peer falls silent.
+//!
+//! Peers exchange whole rosters when they meet, and from then on only changes.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use redis_link::{Event, Frame, Link, Server};
+use redis_link::{Frame, Link, Server};
 use serde::{Deserialize, Serialize};
 use tidewheel::{now, set_interval, set_timeout};
 
-use crate::rooms::{Change, Presence, Rooms};
-use crate::text::{is_name, printable};
+use crate::directory::Presence;
+use crate::event::Event;
+use crate::rooms::{Change, Rooms};
 
 const CHANNEL: &str = "chat-rooms";
-const HEARTBEAT: Duration = Duration::from_secs(5);
+const HEARTBEAT: Duration = Duration::from_secs(2);
 /// Three missed heartbeats, for a process and for a connection alike.
-const SILENCE_LIMIT: Duration = Duration::from_secs(15);
-/// Lets a crowd's arrival make one roster and not one each.
+const SILENCE_LIMIT: Duration = Duration::from_secs(7);
+/// Lets one roster answer all the processes that come back together.
 const ROSTER_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 struct Packet {
     process: u64,
-    news: News,
+    term: u64,
+    body: Body,
 }
 
 #[derive(Serialize, Deserialize)]
-enum News {
-    Said { room: String, line: String },
-    Roster { members: Vec<Presence>, wants_yours: bool },
+enum Body {
+    /// All that a process sends while it is cut off.
+    Probe,
+    Heartbeat,
+    Roster {
+        members: Vec<Presence>,
+        wants_yours: bool,
+    },
+    Change(Change),
+}
+
+struct Peer {
+    term: u64,
+    last_heard: Instant,
+    members: BTreeSet<Presence>,
 }
 
 struct Cluster {
     process: u64,
+    term: Cell<u64>,
     rooms: Rc<Rooms>,
     /// A subscribed connection can do nothing else, so publishing takes a second one.
-    publisher: OnceCell<Rc<Link>>,
-    last_heard: RefCell<HashMap<u64, Instant>>,
-    roster_booked: Cell<bool>,
+    publisher: RefCell<Option<Rc<Link>>>,
+    /// By process.
+    peers: RefCell<BTreeMap<u64, Peer>>,
+    /// While our roster is about to go out, whether it will ask for the others'.
+    roster_due: Cell<Option<bool>>,
+    /// The last one that was logged, since Redis may refuse every probe in the same words.
+    trouble: RefCell<String>,
 }
 
-pub fn join(server: Server, rooms: &Rc<Rooms>) {
+pub fn join(server: Server, process: u64, rooms: &Rc<Rooms>) {
+    rooms.set_cut_off(true);
     let cluster = Rc::new(Cluster {
-        process: RandomState::new().hash_one(std::process::id()),
+        process,
+        term: Cell::new(0),
         rooms: Rc::clone(rooms),
-        publisher: OnceCell::new(),
-        last_heard: RefCell::default(),
-        roster_booked: Cell::new(false),
+        publisher: RefCell::default(),
+        peers: RefCell::default(),
+        roster_due: Cell::new(None),
+        trouble: RefCell::default(),
     });
-    let [publishing, subscribed, changed] = [(); 3].map(|()| Rc::clone(&cluster));
-    cluster.publisher.get_or_init(|| {
-        Link::open(server.clone(), &["PING"], SILENCE_LIMIT, move |event| {
-            publishing.on_event("publisher", event)
-        })
-    });
-    Link::open(server, &["SUBSCRIBE", CHANNEL], SILENCE_LIMIT, move |event| {
-        subscribed.on_event("subscriber", event)
-    });
-    rooms.changes.on(move |change| match change {
-        Change::Said { room, line } => {
-            changed.publish(News::Said { room: room.clone(), line: line.clone() })
+    let open = |greeting: &[&str]| {
+        let cluster = Rc::clone(&cluster);
+        Link::open(server.clone(), greeting, SILENCE_LIMIT, move |event| cluster.on_event(event))
+    };
+    cluster.publisher.replace(Some(open(&["PING"])));
+    open(&["SUBSCRIBE", CHANNEL]);
+    let beating = Rc::clone(&cluster);
+    set_interval(HEARTBEAT, move |_| beating.beat()).unref();
+    rooms.changes.on(move |change| {
+        cluster.publish(Body::Change(change.clone()));
+        if matches!(change, Change::Closed) {
+            // The last connections may take a while to close, and a packet now would look like a return.
+            cluster.publisher.take();
         }
-        Change::Membership => changed.book_roster(),
     });
-    set_interval(HEARTBEAT, move |_| cluster.beat()).unref();
 }
 
 impl Cluster {
-    fn on_event(self: &Rc<Self>, link: &str, event: Event) {
+    fn on_event(self: &Rc<Self>, event: redis_link::Event) {
         match event {
-            // Whichever of the two connections comes up last, asking then gets through.
-            Event::Ready(_) => {
-                log::info!("the Redis {link} is connected");
-                self.publish_roster(true);
+            // Whichever of the two connections comes up last, its probe gets through.
+            redis_link::Event::Ready(_) => self.publish(Body::Probe),
+            redis_link::Event::Lost(why) | redis_link::Event::Frame(Frame::Error(why)) => {
+                self.end_term(why)
             }
-            Event::Lost(why) => {
-                log::warn!("the Redis {link} is away, and local chat goes on: {why}")
-            }
-            Event::Frame(Frame::Error(refusal)) => {
-                log::warn!("Redis refuses the {link}: {refusal}")
-            }
-            Event::Frame(Frame::Array(parts)) => {
+            redis_link::Event::Frame(Frame::Array(parts)) => {
                 if let [_, _, Frame::BulkString(payload)] = &parts[..] {
                     match serde_json::from_slice(payload) {
                         Ok(packet) => self.on_packet(packet),
-                        Err(error) => log::debug!("ignoring a message from Redis: {error}"),
+                        Err(error) => log::warn!("ignoring a message from Redis: {error}"),
                     }
                 }
             }
-            Event::Frame(_) => {}
+            redis_link::Event::Frame(_) => {}
         }
     }
 
-    /// Anyone who can reach Redis can publish, so its text is trusted no more than a user's.
-    fn on_packet(self: &Rc<Self>, Packet { process, news }: Packet) {
-        match news {
-            _ if process == self.process => {}
-            News::Said { room, line } => self.rooms.show(&room, &printable(&line), None),
-            News::Roster { mut members, wants_yours } => {
-                members.retain(|who| is_name(&who.nickname) && is_name(&who.room));
-                self.rooms.remote.borrow_mut().insert(process, members);
-                self.last_heard.borrow_mut().insert(process, now());
+    fn end_term(&self, why: String) {
+        if self.trouble.replace(why.clone()) != why {
+            log::warn!("cut off from Redis, and local chat goes on: {why}");
+        }
+        self.term.update(|term| term + 1);
+        self.rooms.set_cut_off(true);
+        for peer in self.peers.take().into_values() {
+            peer.members.iter().for_each(|who| self.rooms.unlist(who));
+        }
+    }
+
+    fn begin_term(&self) {
+        log::info!("linked to Redis");
+        self.trouble.take();
+        self.rooms.set_cut_off(false);
+        self.publish_roster(true);
+    }
+
+    fn on_packet(self: &Rc<Self>, Packet { process, term, body }: Packet) {
+        if self.rooms.is_cut_off() {
+            if (process, term) == (self.process, self.term.get()) {
+                self.begin_term();
+            }
+            return;
+        }
+        let known_term = self.peers.borrow().get(&process).map(|peer| peer.term);
+        match known_term {
+            _ if process == self.process => return,
+            // It was held up on a connection that has been given up, and its loss is announced.
+            Some(known) if term < known => return,
+            Some(known) if term > known => self.lose(process),
+            _ => {}
+        }
+        let is_known = known_term == Some(term);
+        match body {
+            Body::Probe => {}
+            Body::Heartbeat if is_known => {}
+            // We had given it up, and it has not noticed.
+            Body::Heartbeat => self.publish_roster_soon(true),
+            Body::Roster { members, wants_yours } => {
+                if !is_known {
+                    self.meet(process, term, members);
+                }
                 if wants_yours {
-                    self.book_roster();
+                    self.publish_roster_soon(false);
                 }
             }
+            Body::Change(change) => self.on_change(process, change),
         }
+        self.peers.borrow_mut().entry(process).and_modify(|peer| peer.last_heard = now());
+    }
+
+    fn on_change(&self, process: u64, change: Change) {
+        let mut peers = self.peers.borrow_mut();
+        match (peers.get_mut(&process), &change) {
+            (_, Change::Said(..)) => {}
+            // The roster that is yet to come will have this change in it.
+            (None, _) => return,
+            (Some(peer), Change::Joined(who)) => _ = peer.members.insert(who.clone()),
+            (Some(peer), Change::Left(who)) => _ = peer.members.remove(who),
+            (Some(_), Change::Closed) => _ = peers.remove(&process),
+        }
+        drop(peers);
+        self.rooms.apply(&change);
+    }
+
+    fn meet(&self, process: u64, term: u64, members: Vec<Presence>) {
+        let text = &format!("In touch with another server, which has {}.", users(members.len()));
+        self.rooms.show_everyone(Event::Notice { text });
+        members.iter().for_each(|who| self.rooms.list(who));
+        let peer = Peer { term, last_heard: now(), members: BTreeSet::from_iter(members) };
+        self.peers.borrow_mut().insert(process, peer);
+    }
+
+    fn lose(&self, process: u64) {
+        let Some(Peer { members, .. }) = self.peers.borrow_mut().remove(&process) else { return };
+        members.iter().for_each(|who| self.rooms.unlist(who));
+        let text = &format!(
+            "Lost touch with another server, which had {}. Lines to and from it may be missing.",
+            users(members.len())
+        );
+        log::warn!("lost touch with another process");
+        self.rooms.show_everyone(Event::Warning { text });
     }
 
     fn beat(&self) {
-        let mut last_heard = self.last_heard.borrow_mut();
-        last_heard.retain(|_, heard| now() - *heard < SILENCE_LIMIT);
-        self.rooms.remote.borrow_mut().retain(|process, _| last_heard.contains_key(process));
-        self.publish_roster(false);
+        let silent = Vec::from_iter(self.peers.borrow().iter().filter_map(|(process, peer)| {
+            (now() - peer.last_heard >= SILENCE_LIMIT).then_some(*process)
+        }));
+        silent.into_iter().for_each(|process| self.lose(process));
+        self.publish(if self.rooms.is_cut_off() { Body::Probe } else { Body::Heartbeat });
     }
 
-    fn book_roster(self: &Rc<Self>) {
-        if !self.roster_booked.replace(true) {
+    fn publish_roster_soon(self: &Rc<Self>, wants_yours: bool) {
+        let due = self.roster_due.get();
+        self.roster_due.set(Some(wants_yours || due == Some(true)));
+        if due.is_none() {
             let cluster = Rc::clone(self);
-            set_timeout(ROSTER_DELAY, move || {
-                cluster.roster_booked.set(false);
-                cluster.publish_roster(false);
-            });
+            let publish = move || cluster.publish_roster(cluster.roster_due.take() == Some(true));
+            set_timeout(ROSTER_DELAY, publish).unref();
         }
     }
 
     fn publish_roster(&self, wants_yours: bool) {
-        self.publish(News::Roster { members: self.rooms.local_presences(), wants_yours });
+        self.publish(Body::Roster { members: self.rooms.local_presences(), wants_yours });
     }
 
-    fn publish(&self, news: News) {
-        let packet = serde_json::to_string(&Packet { process: self.process, news })
-            .expect("a packet is plain data");
-        self.publisher.get().inspect(|publisher| {
-            _ = publisher.send(vec!["PUBLISH".into(), CHANNEL.into(), packet])
-        });
+    fn publish(&self, body: Body) {
+        if let Some(publisher) = &*self.publisher.borrow()
+            && (!self.rooms.is_cut_off() || matches!(body, Body::Probe))
+        {
+            let packet = Packet { process: self.process, term: self.term.get(), body };
+            let packet = serde_json::to_string(&packet).expect("a packet is plain data");
+            publisher.send(vec!["PUBLISH".into(), CHANNEL.into(), packet]);
+        }
     }
+}
+
+fn users(count: usize) -> String {
+    if count == 1 { "1 user".to_owned() } else { format!("{count} users") }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use argon2::Argon2;
 use argon2::password_hash::rand_core::OsRng;
 use argon2::password_hash::{PasswordHashString, PasswordHasher, PasswordVerifier, SaltString};
-use tidewheel::{BlockingPool, Promise};
+use tidewheel::BlockingPool;
+
+use crate::event::Farewell;
 
 /// Each check takes a core and 19 MiB, so this bounds what a crowd of guessers can cost.
 const THREADS: usize = 2;
@@ -27,18 +29,20 @@ impl Checker {
         Ok(Self { hash: Arc::new(hash), pool: BlockingPool::new("passwords", THREADS) })
     }
 
-    /// An error if there is no capacity to check it now.
-    pub fn check(&self, password: &str) -> Promise<io::Result<bool>> {
+    /// Whether `password` is the right one.
+    pub async fn check(&self, password: String) -> Result<bool, Farewell> {
         if self.pool.queued() >= MAX_WAITING {
-            return Promise::resolved(Err(io::ErrorKind::ResourceBusy.into()));
+            return Err(Farewell::Busy);
         }
-        let (hash, password) = (Arc::clone(&self.hash), password.to_owned());
-        self.pool.spawn(move || {
+        let hash = Arc::clone(&self.hash);
+        let verdict = self.pool.spawn(move || {
             Argon2::default().verify_password(password.as_bytes(), &hash.password_hash()).is_ok()
-        })
+        });
+        verdict.await.map_err(|_| Farewell::Busy)
     }
 }
 
+/// Reads a password from standard input, and prints what `--password-hash` takes.
 pub fn print_hash_of_input() -> io::Result<()> {
     let password = io::stdin().lines().next().transpose()?.filter(|line| !line.is_empty());
     let (password, salt) = (

@@ -1,29 +1,23 @@
-//! One user's visit, as lines in and lines out: logging in, then chatting.
+//! One user's visit, as a task: logging in, and then chatting.
 
-use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tidewheel::{Timer, now, set_timeout};
+use tidewheel::extend::date;
+use tidewheel::timeout;
 
+use crate::directory::Presence;
+use crate::event::{Event, Farewell, Outlet};
+use crate::name::Name;
+use crate::pace::Pace;
 use crate::password::Checker;
-use crate::rooms::{Presence, Rooms};
-use crate::text::{MAX_NAME_CHARS, is_name, printable};
+use crate::rooms::Rooms;
+use crate::text::printable;
 
-const FIRST_ROOM: &str = "lobby";
-const HELP: &str = "* Commands: /join ROOM, /who, /rooms, /quit";
-const MAX_WRONG_PASSWORDS: u8 = 3;
-/// More than anyone types. Without it, one flooder could push the slower readers out of a room.
-const MAX_LINES_PER_SECOND: u32 = 50;
-
-/// A connection to a user, of whatever kind.
-pub trait Outlet {
-    fn show(&self, line: &str);
-    fn set_paused(&self, paused: bool);
-    fn close(&self);
-    /// A terminal already shows what its user typed, but a page does not.
-    fn needs_own_lines(&self) -> bool;
-}
+const HELP: &str = "Commands: /join ROOM, /who, /rooms, /quit";
+/// For the pace, a list counts as one more line for each so many names in it.
+const NAMES_PER_LINE: usize = 100;
 
 pub struct Service {
     pub rooms: Rc<Rooms>,
@@ -32,172 +26,83 @@ pub struct Service {
     pub idle_timeout: Duration,
 }
 
-pub struct Session {
-    service: Rc<Service>,
-    outlet: Rc<dyn Outlet>,
-    stage: RefCell<Stage>,
-    /// First the time to log in, which nothing extends, and then the time to say something.
-    deadline: Cell<Option<Timer>>,
-    /// When the current second began, and its lines so far.
-    pace: Cell<(Instant, u32)>,
+/// The receiving side of a connection to a user, of whatever kind.
+pub trait Connection {
+    /// Resolves to a nickname that has just been admitted, and the room to start in.
+    async fn log_in(&mut self, service: &Service) -> Result<(Name, Name), Farewell>;
+    async fn next_line(&mut self) -> Result<String, Farewell>;
 }
 
-#[derive(Clone)]
-enum Stage {
-    Nickname,
-    Password { nickname: String, wrong: u8 },
-    Chatting(Presence),
-    Gone,
+pub async fn run(service: Rc<Service>, mut connection: impl Connection, outlet: Rc<dyn Outlet>) {
+    let login = timeout(service.login_timeout, connection.log_in(&service)).await;
+    let (nickname, room) = match login.unwrap_or(Err(Farewell::SlowLogin)) {
+        Ok(login) => login,
+        Err(farewell) => return outlet.dismiss(&farewell),
+    };
+    let mut session = Session { service, outlet, me: Presence { nickname, room, since: date() } };
+    session.outlet.tell(HELP);
+    session.enter();
+    let Err(farewell) = session.chat(connection).await;
+    session.service.rooms.leave(&session.me).inspect(|outlet| outlet.dismiss(&farewell));
+}
+
+struct Session {
+    service: Rc<Service>,
+    outlet: Rc<dyn Outlet>,
+    me: Presence,
 }
 
 impl Session {
-    pub fn start(service: &Rc<Service>, outlet: impl Outlet + 'static) -> Rc<Self> {
-        let session = Rc::new(Self {
-            service: Rc::clone(service),
-            outlet: Rc::new(outlet),
-            stage: RefCell::new(Stage::Nickname),
-            deadline: Cell::new(None),
-            pace: Cell::new((now(), 0)),
-        });
-        session.set_deadline(service.login_timeout, "* You took too long to log in.");
-        session.outlet.show("Nickname?");
-        session
+    fn enter(&self) {
+        self.service.rooms.enter(&self.me, Rc::clone(&self.outlet));
     }
 
-    pub fn hear(self: &Rc<Self>, line: &str) {
-        let stage = self.stage.borrow().clone();
-        match stage {
-            Stage::Password { nickname, wrong } => {
-                return self.check_password(nickname, wrong, line);
+    async fn chat(&mut self, mut connection: impl Connection) -> Result<Infallible, Farewell> {
+        let mut pace = Pace::new();
+        loop {
+            let line = timeout(self.service.idle_timeout, connection.next_line()).await;
+            let line = line.unwrap_or(Err(Farewell::Idle))?;
+            // Lines can still arrive from a user whom the rooms have dismissed.
+            if !self.service.rooms.has(&self.me) {
+                return Err(Farewell::HungUp);
             }
-            Stage::Nickname => self.choose_nickname(printable(line).trim()),
-            Stage::Chatting(me) => self.chat(me, printable(line).trim()),
-            Stage::Gone => {}
-        }
-        self.keep_pace();
-    }
-
-    pub fn dismiss(&self, farewell: &str) {
-        self.outlet.show(farewell);
-        self.outlet.close();
-        self.end();
-    }
-
-    pub fn end(&self) {
-        self.deadline.take().inspect(Timer::cancel);
-        if let Stage::Chatting(me) = self.stage.replace(Stage::Gone) {
-            self.service.rooms.leave(&me);
+            let names_listed = self.obey(&printable(&line))?;
+            pace.count(1 + (names_listed / NAMES_PER_LINE) as u32).await;
         }
     }
 
-    fn choose_nickname(self: &Rc<Self>, nickname: &str) {
-        if nickname == "/quit" {
-            self.dismiss("* Goodbye.");
-        } else if !is_name(nickname) {
-            self.outlet
-                .show(&format!("* A nickname is 1 to {MAX_NAME_CHARS} letters, digits, - or _."));
-            self.outlet.show("Nickname?");
-        } else if self.service.password.is_some() {
-            self.ask_for_password(nickname.to_owned(), 0);
-        } else {
-            self.log_in(nickname.to_owned());
-        }
-    }
-
-    fn ask_for_password(&self, nickname: String, wrong: u8) {
-        self.stage.replace(Stage::Password { nickname, wrong });
-        self.outlet.show("Password?");
-    }
-
-    fn check_password(self: &Rc<Self>, nickname: String, wrong: u8, password: &str) {
-        let (session, Some(checker)) = (Rc::clone(self), &self.service.password) else { return };
-        // What the user has typed ahead waits for the verdict.
-        self.outlet.set_paused(true);
-        checker.check(password).then(move |verdict| {
-            session.outlet.set_paused(false);
-            match verdict {
-                _ if matches!(*session.stage.borrow(), Stage::Gone) => {}
-                Ok(true) => session.log_in(nickname),
-                Ok(false) if wrong + 1 < MAX_WRONG_PASSWORDS => {
-                    session.outlet.show("* That is not the password.");
-                    session.ask_for_password(nickname, wrong + 1);
-                }
-                Ok(false) => session.dismiss("* Too many wrong passwords."),
-                Err(_) => session.dismiss("* The server is busy. Try again soon."),
-            }
-        });
-    }
-
-    fn log_in(self: &Rc<Self>, nickname: String) {
-        if self.service.rooms.is_taken(&nickname) {
-            self.stage.replace(Stage::Nickname);
-            self.outlet.show(&format!("* {nickname} is taken."));
-            return self.outlet.show("Nickname?");
-        }
-        self.set_deadline(self.service.idle_timeout, "* You have been silent for too long.");
-        self.outlet.show(HELP);
-        self.enter(Presence { nickname, room: FIRST_ROOM.to_owned() });
-    }
-
-    fn enter(&self, me: Presence) {
-        self.service.rooms.enter(&me, Rc::clone(&self.outlet));
-        self.outlet.show(&format!("* You are in {}.", me.room));
-        self.stage.replace(Stage::Chatting(me));
-    }
-
-    fn chat(&self, me: Presence, line: &str) {
-        self.deadline.get().inspect(Timer::refresh);
-        let rooms = &self.service.rooms;
+    /// Returns how many names its answer has listed.
+    fn obey(&mut self, line: &str) -> Result<usize, Farewell> {
+        let (rooms, mut names_listed) = (&self.service.rooms, 0);
         let (command, argument) = line.split_once(' ').unwrap_or((line, ""));
-        match (&*command.to_lowercase(), argument.trim().trim_start_matches('#').to_lowercase()) {
-            ("", _) => {}
-            ("/quit", _) => self.dismiss("* Goodbye."),
-            ("/who", _) => {
-                let members =
-                    Vec::from_iter(rooms.directory().remove(&me.room).unwrap_or_default());
-                self.outlet.show(&format!("* In {}: {}", me.room, members.join(", ")));
+        match &*command.to_lowercase() {
+            "" => {}
+            "/quit" => return Err(Farewell::Quit),
+            "/who" => {
+                let directory = rooms.directory();
+                let nicknames = directory.members(&self.me.room);
+                names_listed = nicknames.len();
+                self.outlet.show(Event::Members { room: &self.me.room, nicknames });
+                rooms.remind_if_cut_off(&*self.outlet);
             }
-            ("/rooms", _) => {
-                let list: Vec<_> = rooms
-                    .directory()
-                    .iter()
-                    .map(|(room, members)| format!("{room} ({})", members.len()))
-                    .collect();
-                self.outlet.show(&format!("* Rooms: {}", list.join(", ")));
+            "/rooms" => {
+                let directory = rooms.directory();
+                let list = directory.rooms();
+                names_listed = list.len();
+                self.outlet.show(Event::Rooms { rooms: list });
+                rooms.remind_if_cut_off(&*self.outlet);
             }
-            ("/join", room) if is_name(&room) => {
-                rooms.leave(&me);
-                self.enter(Presence { room, ..me });
-            }
-            ("/join", _) => self.outlet.show(&format!(
-                "* A room's name is 1 to {MAX_NAME_CHARS} letters, digits, - or _."
-            )),
-            _ if line.starts_with('/') => self.outlet.show(HELP),
-            _ => rooms.say(&me.room, format!("<{}> {line}", me.nickname), Some(&me.nickname)),
+            "/join" => match Name::room(argument) {
+                Ok(room) => {
+                    rooms.leave(&self.me);
+                    self.me.room = room;
+                    self.enter();
+                }
+                Err(rule) => self.outlet.tell(&rule),
+            },
+            _ if line.starts_with('/') => self.outlet.tell(HELP),
+            _ => rooms.say(&self.me, line),
         }
-    }
-
-    /// A fast sender is made to wait, so none of its lines is lost.
-    fn keep_pace(&self) {
-        const SECOND: Duration = Duration::from_secs(1);
-        let (began, lines) = Some(self.pace.get())
-            .filter(|(began, _)| now() - *began < SECOND)
-            .unwrap_or((now(), 0));
-        self.pace.set((began, lines + 1));
-        // Not at the password prompt, whose own pause this timer would undo.
-        if lines + 1 >= MAX_LINES_PER_SECOND
-            && !matches!(*self.stage.borrow(), Stage::Password { .. })
-        {
-            let outlet = Rc::clone(&self.outlet);
-            outlet.set_paused(true);
-            tidewheel::set_timeout_at(began + SECOND, move || outlet.set_paused(false)).unref();
-        }
-    }
-
-    fn set_deadline(self: &Rc<Self>, limit: Duration, farewell: &'static str) {
-        let session = Rc::clone(self);
-        self.deadline
-            .replace(Some(set_timeout(limit, move || session.dismiss(farewell))))
-            .inspect(Timer::cancel);
+        Ok(names_listed)
     }
 }

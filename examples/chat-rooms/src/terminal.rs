@@ -1,61 +1,111 @@
-//! Users on `nc` or `telnet`: a pipeline of lines.
+//! Users on `nc` or `telnet`, who answer prompts and type lines.
 
 use std::io;
 use std::rc::Rc;
 
-use tidewheel::net;
-use tidewheel::pipeline::{self, Channel, Handler, Lines, Utf8};
+use tidewheel::net::{self, Socket};
+use tidewheel::pipeline::{FrameDecoder, Lines};
+use tidewheel::spawn;
+use tidewheel::stream::Bytes;
 
-use crate::session::{Outlet, Service, Session};
-use crate::text::MAX_LINE_BYTES;
+use crate::event::{Farewell, Outlet, Rendered};
+use crate::name::Name;
+use crate::pace::Pace;
+use crate::password::Checker;
+use crate::session::{self, Connection, Service};
+use crate::text::{MAX_LINE_LENGTH, printable};
+
+const MAX_WRONG_PASSWORDS: u8 = 3;
 
 pub fn server(service: &Rc<Service>) -> net::Server {
     let service = Rc::clone(service);
-    pipeline::create_server(move || {
-        pipeline::from_bytes(Lines::up_to(MAX_LINE_BYTES))
-            .handle(Terminal { service: Rc::clone(&service), session: None })
-            .encode(Utf8)
-            .to_bytes(Lines::crlf())
+    net::create_server(move |socket| {
+        // A script that sends its lines and then its end still gets their answers.
+        socket.set_allow_half_open(true);
+        socket.on_close(|_| {}); // A user's broken connection is no fault to log.
+        let terminal =
+            Terminal { socket, lines: Lines::up_to(MAX_LINE_LENGTH), unread: Bytes::new() };
+        spawn(session::run(Rc::clone(&service), terminal, Rc::new(socket)));
     })
 }
 
 struct Terminal {
-    service: Rc<Service>,
-    session: Option<Rc<Session>>,
+    socket: Socket,
+    lines: Lines,
+    unread: Bytes,
 }
 
-impl Handler<Vec<u8>> for Terminal {
-    type Out = String;
+impl Terminal {
+    async fn ask(&mut self, prompt: &str) -> Result<String, Farewell> {
+        self.socket.write(format!("{prompt}\r\n"));
+        self.next_line().await
+    }
 
-    fn active(&mut self, channel: Channel<String>) {
-        self.session = Some(Session::start(&self.service, channel));
+    async fn ask_for_password(&mut self, checker: &Checker) -> Result<(), Farewell> {
+        self.socket.tell("Your terminal shows the password as you type it.");
+        for tries in 1..=MAX_WRONG_PASSWORDS {
+            if checker.check(self.ask("Password?").await?).await? {
+                return Ok(());
+            } else if tries < MAX_WRONG_PASSWORDS {
+                self.socket.tell(&Farewell::WrongPassword.to_string());
+            }
+        }
+        Err(Farewell::TooManyPasswords)
+    }
+
+    async fn next_raw_line(&mut self) -> io::Result<Option<Vec<u8>>> {
+        loop {
+            let mut input = &self.unread[..];
+            let line = self.lines.decode(&mut input)?;
+            self.unread = self.unread.slice_ref(input);
+            if line.is_some() {
+                return Ok(line);
+            }
+            match self.socket.next_chunk().await? {
+                Some(chunk) => self.unread = chunk,
+                None => return self.lines.finish(),
+            }
+        }
+    }
+}
+
+impl Connection for Terminal {
+    async fn log_in(&mut self, service: &Service) -> Result<(Name, Name), Farewell> {
+        let mut pace = Pace::new();
+        loop {
+            pace.count(1).await;
+            let nickname = match &*printable(&self.ask("Nickname?").await?) {
+                "/quit" => return Err(Farewell::Quit),
+                answer => Name::nickname(answer).inspect_err(|rule| self.socket.tell(rule)),
+            };
+            let Ok(nickname) = nickname else { continue };
+            if let Some(checker) = &service.password {
+                self.ask_for_password(checker).await?;
+            }
+            match service.rooms.admit(&nickname) {
+                Err(taken @ Farewell::Taken(_)) => self.socket.tell(&taken.to_string()),
+                verdict => return verdict.map(|()| (nickname, Name::lobby())),
+            }
+        }
     }
 
     /// A terminal in another encoding is no reason to hang up.
-    fn message(&mut self, _: Channel<String>, line: Vec<u8>) {
-        self.session.as_ref().inspect(|session| session.hear(&String::from_utf8_lossy(&line)));
-    }
-
-    fn error(&mut self, _: Channel<String>, error: &io::Error) {
-        self.session.take().inspect(|session| session.dismiss(&format!("* Closing: {error}.")));
-    }
-
-    fn inactive(&mut self, _: Channel<String>) {
-        self.session.take().inspect(|session| session.end());
+    async fn next_line(&mut self) -> Result<String, Farewell> {
+        match self.next_raw_line().await {
+            Ok(Some(line)) => Ok(String::from_utf8_lossy(&line).into_owned()),
+            Ok(None) => Err(Farewell::HungUp),
+            Err(error) => Err(Farewell::BadInput(error.to_string())),
+        }
     }
 }
 
-impl Outlet for Channel<String> {
-    fn show(&self, line: &str) {
-        self.write(line.to_owned());
-    }
-
-    fn set_paused(&self, paused: bool) {
-        if paused { self.pause() } else { self.resume() }
+impl Outlet for Socket {
+    fn send(&self, event: &Rendered) {
+        self.write(event.line());
     }
 
     fn close(&self) {
-        Channel::close(self);
+        self.end();
     }
 
     fn needs_own_lines(&self) -> bool {

@@ -8,6 +8,8 @@ mod link;
 mod resp;
 mod server;
 #[cfg(feature = "testing")]
+pub mod stand_in;
+#[cfg(feature = "testing")]
 pub mod testing;
 
 pub use client::Client;

@@ -46,9 +46,13 @@ impl FrameDecoder for Resp {
 
 impl FrameEncoder<Command> for Resp {
     fn encode(&mut self, command: Command, output: &mut Vec<u8>) -> io::Result<()> {
-        let frame = OwnedFrame::Array(
-            command.into_iter().map(|word| OwnedFrame::BulkString(word.into())).collect(),
-        );
+        let words = command.into_iter().map(|word| OwnedFrame::BulkString(word.into()));
+        self.encode(OwnedFrame::Array(words.collect()), output)
+    }
+}
+
+impl FrameEncoder<OwnedFrame> for Resp {
+    fn encode(&mut self, frame: OwnedFrame, output: &mut Vec<u8>) -> io::Result<()> {
         let start = output.len();
         output.resize(start + frame.encode_len(false), 0);
         encode(&mut output[start..], &frame, false).map(drop).map_err(io::Error::other)
