@@ -1,5 +1,6 @@
-// `fetch`, over tidewheel's client, which pools connections, follows redirects and undoes gzip.
+// `fetch`, over tidewheel's client, which pools connections, follows redirects and undoes compression.
 
+import { Buffer } from './buffer.js';
 import { checkField } from './http.js';
 import native from './native.js';
 
@@ -54,13 +55,13 @@ export class Headers {
 }
 
 class Response {
-  #body;
+  #handle;
   headers = new Headers();
   bodyUsed = false;
 
   /** @param {Awaited<ReturnType<typeof native.fetch>>} head */
-  constructor([body, status, statusText, url, fields]) {
-    this.#body = body;
+  constructor([handle, status, statusText, url, fields]) {
+    this.#handle = handle;
     this.status = status;
     this.statusText = statusText;
     this.ok = status >= 200 && status < 300;
@@ -69,12 +70,27 @@ class Response {
       this.headers.append(fields[index], fields[index + 1]);
   }
 
-  async arrayBuffer() {
+  /** Of a `ReadableStream`, it has only what `for await` needs. */
+  get body() {
+    return { [Symbol.asyncIterator]: () => this.#chunks() };
+  }
+
+  async *#chunks() {
     if (this.bodyUsed) throw new TypeError('Body is unusable: Body has already been read');
     this.bodyUsed = true;
-    return native
-      .fetchBody(this.#body)
-      .catch((cause) => Promise.reject(new TypeError('terminated', { cause })));
+    try {
+      for (let chunk; (chunk = await native.nextChunk(this.#handle)); ) yield new Uint8Array(chunk);
+    } catch (cause) {
+      throw new TypeError('terminated', { cause });
+    } finally {
+      native.dropBody(this.#handle);
+    }
+  }
+
+  async arrayBuffer() {
+    const chunks = [];
+    for await (const chunk of this.#chunks()) chunks.push(chunk);
+    return Buffer.concat(chunks).buffer;
   }
 
   async text() {
@@ -91,6 +107,8 @@ class Response {
 export async function fetch(url, { method = 'GET', headers: given, body } = {}) {
   // Made now, so that its stack is the caller's.
   const failure = new TypeError('fetch failed', { cause: undefined });
+  if (/^https?:\/\/[^/?#]+@/i.test(`${url}`))
+    throw new TypeError('Request cannot be constructed from a URL that includes credentials');
   const headers = new Headers(given);
   if (!headers.has('accept')) headers.set('accept', '*/*');
   if (body instanceof ArrayBuffer) body = new Uint8Array(body);
@@ -100,6 +118,6 @@ export async function fetch(url, { method = 'GET', headers: given, body } = {}) 
     if (typeof body === 'string' && !headers.has('content-type'))
       headers.set('content-type', 'text/plain;charset=UTF-8');
   }
-  const head = native.fetch(method.toUpperCase(), `${url}`, [...headers].flat(), body ?? '');
+  const head = native.fetch(`${method}`, `${url}`, [...headers].flat(), body ?? '');
   return new Response(await head.catch((cause) => Promise.reject(Object.assign(failure, { cause }))));
 }

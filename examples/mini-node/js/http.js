@@ -200,6 +200,11 @@ class ServerResponse extends EventEmitter {
     this.emit('drain');
   }
 
+  /** The client has ended its side before any answer. Node hangs up, once the body has been handed over. */
+  _onEnd() {
+    native.startImmediate(() => this.#headHasCrossed || this.destroy());
+  }
+
   /** @param {Error} [error] */
   _onClose(error) {
     if (!error) this.emit('finish');

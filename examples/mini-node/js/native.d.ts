@@ -62,7 +62,10 @@ declare const native: {
     fields: Fields,
     body: Data,
   ): Promise<[body: Handle<'fetched'>, status: number, reason: string, url: string, fields: Fields]>;
-  fetchBody(body: Handle<'fetched'>): Promise<ArrayBuffer>;
+  /** Nothing follows the last. */
+  nextChunk(body: Handle<'fetched'>): Promise<ArrayBuffer | undefined>;
+  /** Hangs up, unless the body is over. */
+  dropBody(body: Handle<'fetched'>): void;
 
   pid(): number;
   args(): string[];

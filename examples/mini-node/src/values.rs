@@ -82,7 +82,9 @@ impl Failure<'_> {
             ErrorKind::InvalidInput => "EINVAL",
             ErrorKind::NetworkUnreachable => "ENETUNREACH",
             ErrorKind::NotFound => "ENOTFOUND", // Only a look-up fails so: no binding takes a path.
+            ErrorKind::OutOfMemory => "ENOMEM",
             ErrorKind::PermissionDenied => "EACCES",
+            ErrorKind::ResourceBusy => "EAI_AGAIN", // A look-up that failed for the moment.
             ErrorKind::TimedOut => "ETIMEDOUT",
             _ => "UNKNOWN",
         }

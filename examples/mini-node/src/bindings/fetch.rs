@@ -4,7 +4,7 @@ use std::io;
 
 use rquickjs::convert::List;
 use rquickjs::{Array, ArrayBuffer, Ctx, IntoJs, Persistent, Promise, Result, Value};
-use tidewheel::http::{self, ClientResponse, h1::reason_phrase};
+use tidewheel::http::{Client, ClientOptions, ClientResponse, Proxy, h1::reason_phrase};
 
 use super::Native;
 use super::http::{fields_to_js, for_each_field};
@@ -12,22 +12,28 @@ use crate::engine::enter;
 use crate::values::{Failure, Handle, with_bytes};
 
 pub fn add_to<'js>(native: &Native<'js>) -> Result<()> {
-    native.add("fetch", fetch)?;
-    native.add("fetchBody", |ctx: Ctx<'js>, Handle::<ClientResponse>(response)| {
-        promise(&ctx, response.bytes(), |ctx, body| {
-            ArrayBuffer::new(ctx.clone(), body)?.into_js(ctx)
+    // Node's `fetch` pays no heed to `http_proxy` and its like.
+    let client = Client::new(ClientOptions { proxy: Proxy::none(), ..Default::default() });
+    native.add("fetch", move |ctx, method, url, fields, body| {
+        fetch(ctx, &client, method, url, fields, body)
+    })?;
+    native.add("dropBody", |Handle::<ClientResponse>(response)| response.destroy())?;
+    native.add("nextChunk", |ctx: Ctx<'js>, Handle::<ClientResponse>(response)| {
+        promise(&ctx, response.next_chunk(), |ctx, chunk| {
+            chunk.map(|chunk| ArrayBuffer::new_copy(ctx.clone(), chunk)).transpose()?.into_js(ctx)
         })
     })
 }
 
 fn fetch<'js>(
     ctx: Ctx<'js>,
+    client: &Client,
     method: String,
     url: String,
     fields: Array<'js>,
     body: Value<'js>,
 ) -> Result<Promise<'js>> {
-    let request = http::request(method, url);
+    let request = client.request(method, url);
     for_each_field(&fields, |name, value| {
         request.header(name, value);
     })?;

@@ -39,7 +39,7 @@ pub fn add_to<'js>(native: &Native<'js>) -> Result<()> {
     )?;
 
     native.add("watchResponse", |Handle((_, response)): Exchange, target: Object<'js>| {
-        Forward::events(&response, Events::DRAIN | Events::CLOSE, target)
+        Forward::events(&response, Events::DRAIN | Events::END | Events::CLOSE, target)
     })?;
     native.add("respond", respond)
 }

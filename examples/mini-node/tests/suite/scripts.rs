@@ -26,8 +26,23 @@ pub fn trials() -> Vec<Trial> {
         let name = format!("random_nestings_run_in_nodes_order_in_a_{file} (needs Node 20)");
         trials.push(trial(&name, || random_nestings(file)).with_ignored_flag(!*HAS_NODE));
     }
+    trials.extend(both("fetch_ignores_the_proxy_variables", fetch_ignores_the_proxy_variables));
     trials.extend(both("the_guide_prints_what_it_says", the_guide_prints_what_it_says));
     trials
+}
+
+/// The library never uses a proxy for loopback, but it does for `0.0.0.0`, which is this machine too.
+fn fetch_ignores_the_proxy_variables(runtime: Runtime) {
+    let script = "const server = require('http').createServer((req, res) => res.end('direct'));
+        server.listen(0, '127.0.0.1', async () => {
+          console.log(await (await fetch(`http://0.0.0.0:${server.address().port}/`)).text());
+          server.close();
+        });";
+    let (folder, mut command) = (folder_with(&[("main.js", script)]), runtime.command());
+    let silent_proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    command.env("http_proxy", format!("http://{}", silent_proxy.local_addr().unwrap()));
+    command.env_remove("no_proxy").env_remove("NO_PROXY").current_dir(&folder).arg("main.js");
+    assert_eq!(finish(&mut command, "").success(), "direct\n");
 }
 
 /// `ORDER_SEEDS` asks for a longer search.
