@@ -11,6 +11,14 @@ pub struct Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
 impl Error {
     pub fn new(status: u16, message: impl fmt::Display) -> Self {
         Self { status, message: message.to_string() }

@@ -7,6 +7,8 @@
 pub mod cache;
 mod comment;
 mod error;
+mod health;
+pub mod logging;
 mod service;
 pub mod settings;
 pub mod store;
@@ -23,6 +25,9 @@ use service::Service;
 use settings::{Backend, Settings};
 use store::Store;
 
+/// What clients can make the server hold, mostly in replies that they do not read. A page can be 6 MB.
+pub const MEMORY_BUDGET: usize = 256 * 1024 * 1024;
+
 /// Opens the database and the cache, and listens. Closing the server closes them too.
 pub async fn serve(settings: Settings) -> io::Result<http::Server> {
     let (store, format) = Store::open(settings.backend.clone()).await?;
@@ -30,6 +35,7 @@ pub async fn serve(settings: Settings) -> io::Result<http::Server> {
         Backend::Sqlite(_) => Cache::in_process(),
         Backend::Mysql { mysql, redis } => Cache::in_redis(redis, &mysql.database, &format).await,
     };
+    tidewheel::stream::set_memory_budget(MEMORY_BUDGET);
     let server = web::server(Rc::new(Service { store, cache }), settings.host.is_none());
     let address = (settings.host.as_deref().unwrap_or("127.0.0.1"), settings.port);
     server.listen(address).map_err(|error| {

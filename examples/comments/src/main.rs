@@ -11,8 +11,9 @@ use tidewheel::EventLoop;
 /// An API for anonymous comments. With no command, it serves.
 ///
 /// Settings come from the environment and from config/.env: APP_HOST and APP_PORT; for MySQL,
-/// DB_HOST, DB_PORT, DB_USERNAME, DB_PASSWORD and DB_NAME; and with it REDIS_HOST, REDIS_PORT and
-/// REDIS_PASSWORD. Without MySQL it uses comments.db in the working folder.
+/// DB_HOST, DB_PORT, DB_USERNAME, DB_PASSWORD, DB_NAME, DB_TLS and DB_TLS_CA; and with it REDIS_HOST,
+/// REDIS_PORT, REDIS_PASSWORD, REDIS_TLS and REDIS_TLS_CA. Without MySQL it uses comments.db in the
+/// working folder.
 #[derive(Parser)]
 struct Options {
     #[command(subcommand)]
@@ -68,7 +69,7 @@ fn run(command: Option<Command>) -> io::Result<()> {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("info")).init();
+    comments::logging::init();
     run(options.command)
         .inspect_err(|error| eprintln!("error: {error}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

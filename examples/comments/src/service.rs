@@ -59,8 +59,7 @@ impl Service {
     }
 
     async fn evict(&self, id: Id, consequence: &str) -> Result<()> {
-        self.cache.evict(id).await.map_err(|cause| {
-            log::debug!("cannot evict comment {id}: {cause}");
+        self.cache.evict(id).await.map_err(|_| {
             Error::unavailable(format!("the cache is unavailable, so {consequence}; try again"))
         })
     }

@@ -1,12 +1,14 @@
 //! The settings, from the environment and `config/.env`. Every complaint names its variable, and
-//! none repeats a value, which may be a password.
+//! none repeats a value that may be a password.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{env, fmt, fs, io};
 
+use tidewheel::tls::ClientConfig;
+
 const FILE: &str = "config/.env";
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 14] = [
     "APP_HOST",
     "APP_PORT",
     "DB_HOST",
@@ -14,9 +16,13 @@ const NAMES: [&str; 10] = [
     "DB_USERNAME",
     "DB_PASSWORD",
     "DB_NAME",
+    "DB_TLS",
+    "DB_TLS_CA",
     "REDIS_HOST",
     "REDIS_PORT",
     "REDIS_PASSWORD",
+    "REDIS_TLS",
+    "REDIS_TLS_CA",
 ];
 
 pub struct Settings {
@@ -29,7 +35,7 @@ pub struct Settings {
 #[derive(Clone)]
 pub enum Backend {
     Sqlite(PathBuf),
-    Mysql { mysql: Mysql, redis: redis_link::Server },
+    Mysql { mysql: Box<Mysql>, redis: redis_link::Server },
 }
 
 #[derive(Clone)]
@@ -39,6 +45,35 @@ pub struct Mysql {
     pub username: String,
     pub password: String,
     pub database: String,
+    pub tls: Option<Tls>,
+}
+
+/// A connection is encrypted, and the server's certificate and name are checked.
+#[derive(Clone)]
+pub struct Tls {
+    /// A file with the certificate of a private authority.
+    pub authority: Option<PathBuf>,
+}
+
+impl Tls {
+    /// Naming an authority turns TLS on, so that it is never named and then not used.
+    fn from_settings(
+        name: &str,
+        switch: Option<String>,
+        authority: Option<String>,
+    ) -> io::Result<Option<Self>> {
+        let complaint = match (switch.map(|text| text.to_lowercase()).as_deref(), authority) {
+            (None | Some("false"), None) => return Ok(None),
+            (Some("true"), None) => return Ok(Some(Self { authority: None })),
+            (None | Some("true"), Some(path)) => match ClientConfig::trusting_file(&path) {
+                Ok(_) => return Ok(Some(Self { authority: Some(path.into()) })),
+                Err(error) => format!("{error}; check {name}_CA"),
+            },
+            (Some("false"), Some(_)) => format!("{name}_CA is set, so {name} must be true"),
+            _ => format!("{name} must be true or false"),
+        };
+        Err(io::Error::other(complaint))
+    }
 }
 
 impl fmt::Display for Backend {
@@ -78,6 +113,7 @@ impl Settings {
                 io::Error::other(format!("{name} must be a number from {lowest} to 65535"))
             })
         };
+        let tls = |name: &str| Tls::from_settings(name, text(name)?, text(&format!("{name}_CA"))?);
 
         // Any one of them shows that MySQL was meant, and SQLite would be a silent surprise.
         let backend = match variables.keys().find(|name| !name.starts_with("APP_")) {
@@ -97,13 +133,17 @@ impl Settings {
                     username: text("DB_USERNAME")?.unwrap_or_default(),
                     password: variables["DB_PASSWORD"].clone(),
                     database: text("DB_NAME")?.unwrap_or_default(),
+                    tls: tls("DB_TLS")?,
                 };
-                let redis = redis_link::Server::new(
+                let mut redis = redis_link::Server::new(
                     text("REDIS_HOST")?.as_deref().unwrap_or("localhost"),
                     port("REDIS_PORT", 1, 6379)?,
                     variables.get("REDIS_PASSWORD").map(String::as_str).filter(|it| !it.is_empty()),
                 );
-                Backend::Mysql { mysql, redis }
+                if let Some(Tls { authority }) = tls("REDIS_TLS")? {
+                    redis = redis.with_tls(authority.as_deref())?;
+                }
+                Backend::Mysql { mysql: Box::new(mysql), redis }
             }
         };
         Ok(Self { host: text("APP_HOST")?, port: port("APP_PORT", 0, 7555)?, backend })
@@ -126,7 +166,7 @@ pub fn parse_file(bytes: &[u8]) -> io::Result<Variables> {
         let shielded = line.trim().replace('$', "\0");
         for pair in dotenvy::from_read_iter(shielded.as_bytes()) {
             let (name, value) = pair.map_err(|_| {
-                let name = NAMES.iter().find(|name| line.contains(**name)).unwrap_or(&"NAME");
+                let name = NAMES.iter().rfind(|name| line.contains(**name)).unwrap_or(&"NAME");
                 wrong(format!("write {name}=value, with the value in quotes if it has spaces, quotes or backslashes"))
             })?;
             if !NAMES.contains(&&*name) {

@@ -1,20 +1,31 @@
-//! A blocking pool whose queue is bounded, in length and in time.
+//! A blocking pool that is bounded at both ends: in the jobs that wait for a thread, and in the
+//! results that wait for the loop.
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use async_lock::Semaphore;
 use tidewheel::{BlockingPool, Promise};
 
 /// Enough for a burst. Beyond it, a quick refusal serves a client better than a long wait.
 const MAX_QUEUED: usize = 1024;
 /// How long a job may wait for a thread, and a request for the database.
 pub const PATIENCE: Duration = Duration::from_secs(3);
+/// How far the threads may run ahead of the loop. A result can be a page of megabytes, and the
+/// loop's memory budget counts it only once it has been written to a client.
+const MAX_RESULTS_AHEAD: usize = 8;
 
-pub struct Workers(BlockingPool);
+pub struct Workers {
+    pool: BlockingPool,
+    /// A job holds a permit from its start until the loop has its result.
+    results: Arc<Semaphore>,
+}
 
 impl Workers {
     pub fn new(name: &str, threads: usize) -> Self {
-        Self(BlockingPool::new(name, threads))
+        let results = Arc::new(Semaphore::new(threads + MAX_RESULTS_AHEAD));
+        Self { pool: BlockingPool::new(name, threads), results }
     }
 
     /// A job that has waited too long is not started: its client has been told that it failed, and
@@ -24,11 +35,14 @@ impl Workers {
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Promise<io::Result<T>> {
         let busy = || io::Error::new(io::ErrorKind::ResourceBusy, "too many requests are waiting");
-        if self.0.queued() >= MAX_QUEUED {
+        if self.pool.queued() >= MAX_QUEUED {
             return Promise::resolved(Err(busy()));
         }
-        let deadline = Instant::now() + PATIENCE;
-        let in_time = move || if Instant::now() < deadline { job() } else { Err(busy()) };
-        self.0.try_spawn(in_time)
+        let (deadline, results) = (Instant::now() + PATIENCE, Arc::clone(&self.results));
+        let in_time = move || {
+            let permit = results.acquire_arc_blocking();
+            if Instant::now() < deadline { Ok((job()?, permit)) } else { Err(busy()) }
+        };
+        self.pool.try_spawn(in_time).map(|outcome| outcome.map(|(result, _permit)| result))
     }
 }

@@ -14,10 +14,12 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use redis_link::{Client, Frame, Server, command};
+use redis_link::{Client, Command, Frame, Server, command};
+use tidewheel::Promise;
 
 use super::{LIFETIME, Lease, Lookup};
 use crate::comment::Id;
+use crate::health::Health;
 use crate::store::migrations::Format;
 
 /// The longest that a request waits for a Redis that hangs. Later ones do not wait at all.
@@ -48,6 +50,10 @@ pub struct Redis {
     /// These two make each lease unlike any other.
     process: u64,
     leases: Cell<u64>,
+    /// A Redis that is up can refuse some of these and not others, as it does when it is full.
+    reading: Rc<Health>,
+    filling: Rc<Health>,
+    evicting: Rc<Health>,
 }
 
 impl Redis {
@@ -63,7 +69,7 @@ impl Redis {
                 Ok(_) => log::info!("Redis is connected"),
                 Err(why) => log::warn!(
                     "Redis is away, so nothing is cached and deletes are refused: {why}; \
-                     check REDIS_HOST, REDIS_PORT and REDIS_PASSWORD"
+                     check REDIS_HOST, REDIS_PORT, REDIS_PASSWORD, REDIS_TLS and REDIS_TLS_CA"
                 ),
             }
             current.replace(run_id.ok().map(|run_id| format!("{run_id}/{retired_id}/").into()));
@@ -78,13 +84,16 @@ impl Redis {
             stamp,
             process: RandomState::new().hash_one(std::process::id()),
             leases: Cell::new(0),
+            reading: Rc::new(Health::new("reading from Redis")),
+            filling: Rc::new(Health::new("caching in Redis")),
+            evicting: Rc::new(Health::new("evicting from Redis, which each delete needs,")),
         }
     }
 
     /// `None` if Redis cannot say.
     pub async fn look_up(&self, id: Id) -> Option<Lookup> {
         let stamp = self.stamp()?;
-        let value = self.client.ask(vec!["GET".into(), self.key(id)]).await.ok()?;
+        let value = self.ask(&self.reading, vec!["GET".into(), self.key(id)]).await.ok()?;
         if let Some(found) = read(value, &stamp) {
             return Some(found);
         }
@@ -93,18 +102,30 @@ impl Redis {
         self.leases.update(|count| count + 1);
         let lease = format!("{stamp}{LEASE_MARK}{:x}-{}", self.process, self.leases.get());
         let claim = command(&["EVAL", CLAIM, "1", &self.key(id), &stamp, &lease, LEASE_SECONDS]);
-        read(self.client.ask(claim).await.ok()?, &stamp)
+        read(self.ask(&self.filling, claim).await.ok()?, &stamp)
     }
 
     pub fn fill(&self, id: Id, Lease(lease): &Lease, json: &str) {
         // The lease's stamp, not today's: a snapshot can bring back a lease that a delete had ended.
         let Some((stamp, _)) = lease.split_once(LEASE_MARK) else { return };
         let (entry, seconds) = (format!("{stamp}{json}"), LIFETIME.as_secs().to_string());
-        self.client.ask(command(&["EVAL", FILL, "1", &self.key(id), lease, &entry, &seconds]));
+        let fill = command(&["EVAL", FILL, "1", &self.key(id), lease, &entry, &seconds]);
+        self.ask(&self.filling, fill).then(drop);
     }
 
     pub async fn evict(&self, id: Id) -> io::Result<()> {
-        self.client.ask(vec!["DEL".into(), self.key(id)]).await.map(drop)
+        self.ask(&self.evicting, vec!["DEL".into(), self.key(id)]).await.map(drop)
+    }
+
+    fn ask(&self, health: &Rc<Health>, command: Command) -> Promise<io::Result<Frame>> {
+        let (health, stamp) = (Rc::clone(health), Rc::clone(&self.stamp));
+        self.client.ask(command).map(move |reply| {
+            // A lost connection has been logged already.
+            if stamp.borrow().is_some() {
+                health.record(&reply);
+            }
+            reply
+        })
     }
 
     fn stamp(&self) -> Option<Rc<str>> {

@@ -46,7 +46,7 @@ impl Database {
             Backend::Sqlite(path) => {
                 Self::Sqlite { path: path.clone(), timeout, _lock: sqlite::lock(path)? }
             }
-            Backend::Mysql { mysql, .. } => Self::Mysql { settings: mysql.clone(), timeout },
+            Backend::Mysql { mysql, .. } => Self::Mysql { settings: Mysql::clone(mysql), timeout },
         })
     }
 

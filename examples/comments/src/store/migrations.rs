@@ -60,7 +60,8 @@ const MYSQL: Dialect = Dialect {
                            WHERE table_schema = DATABASE() AND table_name = 'comments' \
                            AND table_comment <> 'made by comments migrate'",
     // The wait is longer than `TIMEOUT`, so it ends with the lock or with an error.
-    begin: "DO GET_LOCK(CONCAT('comments ', SHA1(DATABASE())), 86400)",
+    // A lock's name has at most 64 characters. SHA2 is the one hash that every version has.
+    begin: "DO GET_LOCK(CONCAT('comments ', LEFT(SHA2(DATABASE(), 256), 40)), 86400)",
     hold_writers: "LOCK TABLES comments WRITE, comments_format WRITE",
     finish: "UNLOCK TABLES; DO RELEASE_ALL_LOCKS()",
 };

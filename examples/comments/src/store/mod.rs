@@ -8,7 +8,6 @@ pub mod migrations;
 mod mysql;
 mod sqlite;
 
-use std::cell::Cell;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +15,7 @@ use jiff::Timestamp;
 
 use crate::comment::{Comment, Id};
 use crate::error::{Error, Result};
+use crate::health::Health;
 use crate::settings::Backend;
 use crate::workers::{PATIENCE, Workers};
 use connection::{Connection, Database, Value};
@@ -34,8 +34,9 @@ const DELETE: &str = "DELETE FROM comments WHERE id = ?";
 pub(crate) struct Store {
     workers: Workers,
     connections: Arc<Connections>,
-    /// So that the log hears of an outage once, and not for each request.
-    is_failing: Cell<bool>,
+    /// A database that is read-only or full fails at one of these and not the other.
+    reading: Health,
+    writing: Health,
 }
 
 impl Store {
@@ -52,11 +53,13 @@ impl Store {
         });
         let (connections, format) = opening.await?;
         let connections = Arc::new(connections);
-        Ok((Self { workers, connections, is_failing: Cell::new(false) }, format))
+        let reading = Health::new("reading from the database");
+        let writing = Health::new("writing to the database");
+        Ok((Self { workers, connections, reading, writing }, format))
     }
 
     pub async fn insert(&self, content: String) -> Result<Comment> {
-        self.run(move |connection| {
+        self.run(&self.writing, move |connection| {
             let now = Timestamp::now().as_millisecond();
             let values = [Value::Text(content.clone()), Value::Integer(now)];
             comment(connection.execute(INSERT, &values)?.new_id, content, now)
@@ -65,18 +68,19 @@ impl Store {
     }
 
     pub async fn find(&self, id: Id) -> Result<Option<Comment>> {
-        self.run(move |connection| Ok(select(connection, FIND, [id])?.pop())).await
+        self.run(&self.reading, move |connection| Ok(select(connection, FIND, [id])?.pop())).await
     }
 
     pub async fn newest(&self, count: usize, before: Option<Id>) -> Result<Vec<Comment>> {
         let highest = before.map_or(Id::MAX, |id| id - 1);
-        self.run(move |connection| select(connection, NEWEST, [highest, count as i64])).await
+        let bounds = [highest, count as i64];
+        self.run(&self.reading, move |connection| select(connection, NEWEST, bounds)).await
     }
 
     /// Comments never change, so the two statements need no transaction. Of two callers that both
     /// read the row, only the one that deletes it returns it.
     pub async fn delete(&self, id: Id) -> Result<Option<Comment>> {
-        self.run(move |connection| {
+        self.run(&self.writing, move |connection| {
             let Some(comment) = select(connection, FIND, [id])?.pop() else { return Ok(None) };
             Ok((connection.execute(DELETE, &[Value::Integer(id)])?.rows > 0).then_some(comment))
         })
@@ -85,6 +89,7 @@ impl Store {
 
     async fn run<T: Send + 'static>(
         &self,
+        health: &Health,
         job: impl FnOnce(&mut dyn Connection) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
         let connections = Arc::clone(&self.connections);
@@ -93,11 +98,7 @@ impl Store {
         if outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::ResourceBusy) {
             return Err(Error::unavailable("the database is busy; try again"));
         }
-        match (&outcome, self.is_failing.replace(outcome.is_err())) {
-            (Err(cause), false) => log::error!("the database is failing: {cause}"),
-            (Ok(_), true) => log::info!("the database is answering again"),
-            _ => {}
-        }
+        health.record(&outcome);
         // The cause may name hosts and users, so it is for the log alone.
         outcome.map_err(|_| Error::unavailable("the database is unavailable; try again"))
     }

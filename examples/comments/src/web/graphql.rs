@@ -65,7 +65,7 @@ impl GraphQl {
             io::ErrorKind::ResourceBusy => Error::unavailable(error),
             _ => Error::new(500, "the query could not be run"),
         })??;
-        send_json(res, status, &json);
+        send_json(res, status, json);
         Ok(())
     }
 }
@@ -84,10 +84,4 @@ fn execute(schema: &Schema, request: &GraphQLRequest, context: &Context) -> Resu
         (true, false) => 200,
     };
     Ok((status, serde_json::to_string(&reply).expect("a reply is plain data")))
-}
-
-pub fn send_graphiql(res: &Response) {
-    res.header("Content-Type", "text/html; charset=utf-8")
-        .header("Content-Security-Policy", "frame-ancestors 'none'")
-        .end(juniper::http::graphiql::graphiql_source("/graphql", None));
 }

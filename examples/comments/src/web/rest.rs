@@ -26,7 +26,7 @@ pub async fn list(service: &Service, req: &Request, res: &Response) -> Result<()
 
 pub async fn show(service: &Service, id: &str, res: &Response) -> Result<()> {
     let id = parse_id("id", id)?;
-    send_json(res, 200, &service.find_json(id).await?.ok_or_else(|| not_found(id))?);
+    send_json(res, 200, service.find_json(id).await?.ok_or_else(|| not_found(id))?);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use redis_link::Frame;
 use redis_link::testing::wait_until;
 use tidewheel::EventLoop;
 
-use crate::support::{MariaDb, Site};
+use crate::support::Site;
 
 pub fn reads_are_cached_and_lists_are_not(mut site: Site) {
     let app = site.start();
@@ -116,7 +116,7 @@ pub fn an_old_snapshot_does_not_undo_a_delete(mut site: Site) {
 pub fn databases_that_share_a_redis_stay_apart(mut site: Site) {
     let first = site.start();
     site.warm(&first, first.add("in the first"));
-    site.move_to(MariaDb::shared()).run(&["migrate"]).unwrap();
+    site.move_to(site.database()).run(&["migrate"]).unwrap();
     let second = site.start();
     assert_eq!(second.show(1).status, 404);
 

@@ -25,7 +25,7 @@ pub fn the_four_operations_agree_with_rest(site: Site) {
 
     let at_root = app.send("POST /", r#"{"query": "{ comment { id content } }"}"#);
     assert_eq!(at_root.json["data"]["comment"], json!([one]));
-    assert!(app.get("/").text.contains("<title>GraphiQL</title>"));
+    assert!(app.get("/").text.contains("<title>comments</title>"));
     app.graphql(r#"mutation { addComment(content: "") { id } }"#).is_error(200, "empty");
     app.graphql("{ comment(limit: -1) { id } }").is_error(200, "from 1 to 100");
     app.graphql("{ comment(id: 1, limit: 1) { id } }").is_error(200, "either");

@@ -1,20 +1,23 @@
 //! The real program against real servers, each of them private to these tests.
 //!
-//! Most tests run once for each back end. Those that need MariaDB and Redis show as ignored where
-//! the two are not installed.
+//! Most tests run once for each back end. Those that need Redis, and MySQL or MariaDB, show as ignored
+//! where those are not installed. `TEST_MYSQLD` lists the servers to try, as `PATH` lists folders.
 
 mod cache;
 mod graphql;
 mod lifetime;
+mod logs;
+mod memory;
 mod migrations;
 mod outages;
 mod rest;
 mod settings;
 mod support;
+mod tls;
 
 use libtest_mimic::Arguments;
 use redis_link::testing::trial;
-use support::{MariaDb, Redis, Site};
+use support::{Engine, Redis, Site};
 
 /// Pairs each function with its name.
 macro_rules! named {
@@ -42,7 +45,8 @@ fn main() {
         lifetime::kill_9_loses_no_acknowledged_comment,
         lifetime::ctrl_c_finishes_the_request_in_flight,
         lifetime::closing_leaves_no_handle_open,
-        migrations::version_1_opens_whole,
+        memory::four_hundred_pages_at_once_stay_within_the_budget,
+        migrations::version_1_opens_whole_and_unchanged,
         migrations::a_rollback_asks_before_it_drops_comments,
         migrations::ids_are_never_given_out_twice,
         migrations::a_newer_format_is_left_alone,
@@ -57,34 +61,55 @@ fn main() {
         outages::redis_refuses,
         outages::redis_hangs,
         outages::redis_fails_in_the_middle_of_a_delete,
+        outages::redis_refuses_writes,
+        outages::redis_is_full,
         outages::mysql_refuses,
         outages::mysql_hangs,
         outages::a_full_queue_refuses_the_excess,
         migrations::mysql_is_migrated_only_when_asked,
         migrations::a_step_that_was_cut_short_can_be_run_again,
         settings::wrong_mysql_settings_are_named,
+        tls::both_servers_are_reached_over_tls,
+        tls::a_database_that_is_not_trusted_is_refused,
+        tls::a_database_that_differs_about_tls_is_named,
+        tls::a_redis_that_is_not_trusted_is_not_used,
     ];
     let alone: Tests<fn(), _> = named![
         cache::entries_in_the_process_expire,
         cache::the_cache_in_the_process_is_bounded,
         cache::an_eviction_in_the_process_ends_the_lease,
         lifetime::a_sqlite_file_has_one_server,
+        memory::four_hundred_unread_pages_stay_within_the_budget,
+        logs::requests_are_logged_when_that_is_asked_for,
+        logs::reads_do_not_hide_that_writes_fail,
+        logs::a_client_that_leaves_is_no_error,
         settings::partial_and_wrong_settings_are_named,
         settings::the_file_is_read_as_people_save_it,
         settings::the_environment_overrides_the_file,
         settings::any_password_survives_quoting,
+        tls::wrong_tls_settings_are_named,
     ];
 
-    let has_servers = MariaDb::is_installed() && Redis::is_installed();
     let mut trials = Vec::from(alone.map(|(name, test)| trial(name, test)));
     for (name, test) in on_both {
         trials.push(trial(&format!("sqlite::{name}"), move || test(Site::sqlite())));
     }
-    for (name, test) in on_both.into_iter().chain(on_mysql) {
-        let name = format!("mysql::{name} (needs mariadb-server and redis-server)");
-        trials.push(trial(&name, move || test(Site::mysql())).with_ignored_flag(!has_servers));
+    let engines: &[Engine] = if Redis::is_installed() { Engine::all().leak() } else { &[] };
+    let on_servers = [&on_both[..], &on_mysql].concat();
+    for engine in engines {
+        for &(name, test) in &on_servers {
+            let name = format!("{}::{name}", engine.name);
+            trials.push(trial(&name, move || test(Site::mysql(engine))));
+        }
     }
+    if engines.is_empty() {
+        for (name, _) in on_servers {
+            let name = format!("mysql::{name} (needs redis-server, and MySQL or MariaDB)");
+            trials.push(trial(&name, || panic!("they are not installed")).with_ignored_flag(true));
+        }
+    }
+    trials.retain(|trial| cfg!(target_os = "linux") || !trial.name().contains("memory::"));
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
-    MariaDb::stop_shared();
+    engines.iter().for_each(Engine::stop_shared);
     conclusion.exit();
 }

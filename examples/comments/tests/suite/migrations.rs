@@ -1,23 +1,24 @@
 use serde_json::json;
 
-use crate::support::{MariaDb, Site};
+use crate::support::Site;
 
 fn empty(mut site: Site) -> Site {
-    if site.mariadb.is_some() {
-        site.move_to(MariaDb::shared());
+    if let Some(server) = site.database.clone() {
+        site.move_to(server);
     }
     site
 }
 
-pub fn version_1_opens_whole(site: Site) {
+pub fn version_1_opens_whole_and_unchanged(site: Site) {
     let site = empty(site);
-    site.sql(match site.mariadb {
+    site.sql(match site.database {
         Some(_) => include_str!("../fixtures/version-1.mysql.sql"),
         None => include_str!("../fixtures/version-1.sqlite.sql"),
     });
-    if site.mariadb.is_some() {
-        site.run(&["migrate"]).unwrap();
-    }
+    let before = site.dump();
+    assert!(before.concat().contains("the first, café"), "{before:?}");
+    assert_eq!(site.start().all().len(), 2);
+    assert!(site.run(&["migrate"]).unwrap().contains("nothing to do"));
     let app = site.start();
     let expected = [
         json!({ "id": 4, "content": "nul\0🌊\r\n", "created_at": "2026-01-01T00:00:01.250Z" }),
@@ -25,6 +26,7 @@ pub fn version_1_opens_whole(site: Site) {
     ];
     assert_eq!(app.all(), expected);
     assert_eq!(app.show(4).json, expected[0]);
+    assert_eq!(site.dump(), before);
     assert_eq!(app.add("the fifth was deleted"), 6);
 }
 

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 
 use redis_link::testing::wait_until;
 
-use crate::support::{App, MariaDb, Reply, Site};
+use crate::support::{App, Database, Reply, Site};
 
 fn goes_on_without_redis(app: &App, id: i64) {
     assert_eq!(app.show(id).status, 200);
@@ -53,6 +53,36 @@ pub fn redis_fails_in_the_middle_of_a_delete(mut site: Site) {
     wait_until("the delete is confirmed", || app.delete(id).status == 404);
 }
 
+pub fn redis_refuses_writes(mut site: Site) {
+    let app = site.start();
+    let id = app.add("before");
+    for round in 1..=2 {
+        site.redis().ask(&["CONFIG", "SET", "min-replicas-to-write", "1"]);
+        goes_on_without_redis(&app, id);
+        for failure in ["caching in Redis is failing", "each delete needs, is failing: NOREPLICAS"]
+        {
+            assert_eq!(app.log().matches(failure).count(), round, "{}", app.log());
+        }
+        site.redis().ask(&["CONFIG", "SET", "min-replicas-to-write", "0"]);
+        let other = app.add("to delete");
+        uses_redis_again(&mut site, &app, other);
+        assert_eq!(app.log().matches("is working again").count(), 2 * round, "{}", app.log());
+    }
+    assert_eq!(app.log().matches("ERROR").count(), 4, "{}", app.log());
+}
+
+/// It still deletes, and those successes must not make the log tell of each refusal anew.
+pub fn redis_is_full(mut site: Site) {
+    let app = site.start();
+    site.redis().ask(&["CONFIG", "SET", "maxmemory", "1"]);
+    for _ in 0..3 {
+        let id = app.add("uncached");
+        assert_eq!([app.show(id).status, app.delete(id).status], [200, 204]);
+    }
+    app.has_logged("caching in Redis is failing: OOM");
+    assert_eq!(app.log().matches("ERROR").count(), 1, "{}", app.log());
+}
+
 /// Comment 1 is cached, and comment 2 is not.
 fn prepare_for_mysql_to_fail(site: &mut Site, app: &App) {
     site.warm(app, app.add("cached"));
@@ -80,7 +110,7 @@ fn answers_503_without_mysql(app: &App) {
 }
 
 pub fn mysql_refuses(mut site: Site) {
-    let server = MariaDb::start();
+    let server = Database::start(site.database().engine);
     site.move_to(server.clone()).run(&["migrate"]).unwrap();
     let app = site.start();
     prepare_for_mysql_to_fail(&mut site, &app);

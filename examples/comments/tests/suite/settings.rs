@@ -81,15 +81,17 @@ pub fn wrong_mysql_settings_are_named(mut site: Site) {
     let right = site.variables.clone();
     let silent = Proxy::to(right["DB_PORT"].parse().unwrap());
     silent.hang();
-    for (name, value) in [
-        ("DB_PASSWORD", "secret"),
-        ("DB_USERNAME", "stranger"),
-        ("DB_NAME", "absent"),
-        ("DB_PORT", &silent.port.to_string()),
-    ] {
+    for (name, value) in
+        [("DB_PASSWORD", "secret"), ("DB_NAME", "absent"), ("DB_PORT", &silent.port.to_string())]
+    {
         site.set(name, value).refuses(&[], name);
         site.variables = right.clone();
     }
+    // MySQL refuses an unknown user in one of several ways, which it picks by the name.
+    for number in 0..20 {
+        site.set("DB_USERNAME", format!("stranger{number}")).refuses(&[], "check DB_USERNAME");
+    }
+    site.variables = right;
     assert!(!site.folder.path().join("comments.db").exists());
     let app = site.set("DB_HOST", "localhost").set("REDIS_HOST", "localhost").start();
     site.warm(&app, app.add("by name"));

@@ -3,13 +3,15 @@
 use std::io::{self, Write};
 use std::net::TcpStream;
 
-use redis_link::testing::{PATIENCE, Process};
+use redis_link::testing::{PATIENCE, Process, wait_until};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 /// Dropping it is `kill -9`.
 pub struct App {
     pub address: String,
     pub process: Process,
+    pub log: NamedTempFile,
 }
 
 #[derive(Debug)]
@@ -56,6 +58,15 @@ impl Reply {
 }
 
 impl App {
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    #[track_caller]
+    pub fn has_logged(&self, text: &str) {
+        wait_until(&format!("the log has {text:?}"), || self.log().contains(text));
+    }
+
     pub fn send(&self, line: &str, body: impl AsRef<[u8]>) -> Reply {
         Reply::fetch(&self.address, line, "", body.as_ref()).unwrap()
     }
