@@ -12,9 +12,13 @@ const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id))
 const queryBox = /** @type {HTMLTextAreaElement} */ (element('query'));
 let hasFailed = false;
 
-/** Sends a GraphQL request, and returns the reply whatever its status. @param {object} request */
-async function send(request) {
-  const headers = { 'Content-Type': 'application/json' };
+/**
+ * Sends a GraphQL request, and returns the reply whatever its status.
+ * @param {object} request
+ * @param {{ headers?: Record<string, string> }} [options] What was typed into GraphiQL's Headers tab.
+ */
+async function send(request, options) {
+  const headers = { 'Content-Type': 'application/json', ...options?.headers };
   try {
     const response = await fetch(ENDPOINT, { method: 'POST', headers, body: JSON.stringify(request) });
     return await response.json();

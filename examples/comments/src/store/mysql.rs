@@ -49,10 +49,24 @@ pub fn connect(settings: &Mysql, timeout: Duration) -> io::Result<Conn> {
                     cause = failure.to_string();
                 }
             }
-            outcome => return outcome.map_err(|error| explain(error, settings)),
+            outcome => return refuse_if_too_old(outcome.map_err(|it| explain(it, settings))?),
         }
     }
     Err(cannot(cause, "that it is running, and DB_HOST and DB_PORT"))
+}
+
+/// Before version 8, MySQL forgets its counter at a restart, and gives a deleted comment's id out again.
+fn refuse_if_too_old(mut connection: Conn) -> io::Result<Conn> {
+    // Asked for, since a proxy's greeting may give a version of its own.
+    let version = connection.query_first("SELECT VERSION()").map_err(to_io_error)?;
+    let version: String = version.unwrap_or_default();
+    if version.starts_with("5.") {
+        return Err(cannot(
+            format!("version {version} reuses ids, so 8 or later is needed"),
+            "DB_HOST",
+        ));
+    }
+    Ok(connection)
 }
 
 /// Says why a server that took the connection cannot be used, and which settings to look at.

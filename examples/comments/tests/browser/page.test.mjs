@@ -82,6 +82,14 @@ test('with its scripts, GraphiQL runs the first query as it stands and knows the
   await shows(page, '.graphiql-query-editor', 'createdAt');
   await page.locator('.graphiql-execute-button').click();
   await shows(page, '.result-window', COMMENT);
+
+  await page.getByRole('button', { name: 'Headers' }).click();
+  await page.locator('.graphiql-editor-tool .CodeMirror:visible').click();
+  await page.keyboard.insertText('{"X-Tide": "high"}');
+  const sent = page.waitForRequest((request) => request.headers()['x-tide'] === 'high');
+  await page.locator('.graphiql-execute-button').click();
+  await sent;
+
   await page.getByRole('button', { name: 'Show Documentation Explorer' }).click();
   await shows(page, '.graphiql-doc-explorer', 'Mutation');
   await page.getByRole('button', { name: 'Show GraphiQL Explorer' }).click();

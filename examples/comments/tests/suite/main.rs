@@ -97,6 +97,11 @@ fn main() {
     let engines: &[Engine] = if Redis::is_installed() { Engine::all().leak() } else { &[] };
     let on_servers = [&on_both[..], &on_mysql].concat();
     for engine in engines {
+        if engine.name.starts_with("mysql-5.") {
+            let name = format!("{}::settings::a_server_that_reuses_ids_is_refused", engine.name);
+            trials.push(trial(&name, || settings::a_server_that_reuses_ids_is_refused(engine)));
+            continue;
+        }
         for &(name, test) in &on_servers {
             let name = format!("{}::{name}", engine.name);
             trials.push(trial(&name, move || test(Site::mysql(engine))));

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use comments::settings::{Backend, Settings, parse_file};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::support::{Proxy, Site};
+use crate::support::{Engine, Proxy, Site};
 
 const EXAMPLE: &str = include_str!("../../config/example.env");
 
@@ -75,6 +75,15 @@ pub fn any_password_survives_quoting() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+pub fn a_server_that_reuses_ids_is_refused(engine: &'static Engine) {
+    let mut site = Site::sqlite();
+    site.move_to(engine.shared());
+    for arguments in [&[][..], &["migrate"], &["rollback"]] {
+        site.refuses(arguments, "8 or later is needed");
+    }
+    assert!(site.dump().is_empty());
 }
 
 pub fn wrong_mysql_settings_are_named(mut site: Site) {
