@@ -259,6 +259,11 @@ impl<M: 'static> Listener for Running<M> {
                 self.adjust_flow();
                 self.tell_if_active(Notice::Drain);
             }
+            // A handler hears nothing until it is active, so the decision cannot be left to it.
+            Event::Timeout if self.channel.0.is_connecting() => {
+                let message = "the connection was not made within the pipeline's idle limit";
+                self.channel.0.abort(io::Error::new(io::ErrorKind::TimedOut, message));
+            }
             Event::Timeout => {
                 self.channel.0.restart_timeout();
                 if !self.is_held() {

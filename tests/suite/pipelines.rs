@@ -289,3 +289,13 @@ fn a_channel_that_has_switched_cannot_switch_again() {
     assert_eq!(peer.send(b"\0\0\0\x01\n").take(5), b"\0\0\0\x01\n");
     assert_eq!(record.len(), 0);
 }
+
+#[test]
+fn the_idle_limit_also_ends_a_connection_that_is_never_made() {
+    let (event_loop, failure) = (TestLoop::new(), Slot::new());
+    let (socket, fill) = (net::Socket::connecting(), failure.filler());
+    recording(&Record::default()).attach(socket);
+    socket.on_close(move |error| fill(error.map(io::Error::kind)));
+    event_loop.pass(secs(10));
+    assert_eq!(failure.take(), Some(io::ErrorKind::TimedOut));
+}

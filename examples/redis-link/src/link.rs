@@ -80,12 +80,6 @@ impl Link {
 
     fn connect(self: &Rc<Self>) {
         let socket = self.server.connect().unref();
-        // The idle stage sets the time limit, but tells its handler only once the connection is made.
-        socket.on_timeout(move || {
-            if socket.is_connecting() {
-                socket.destroy();
-            }
-        });
         let awaits_login = self.server.login.is_some();
         let channel = pipeline::from_bytes(Resp::default())
             .idle(self.silence_limit)
