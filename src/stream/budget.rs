@@ -3,7 +3,7 @@
 //! Two things count, and only with the bytes that are really there:
 //!
 //! - A [`Backlog`] is what has been written to a client that is not taking it. Past the budget, the
-//!   connection with the largest is closed.
+//!   connection with the largest stalled one is closed.
 //! - An [`Intake`] is a body or a message that is being gathered. Near the budget it has to wait, and
 //!   nearer still, it is refused. The oldest can always go on, so those that wait cannot block each other.
 
@@ -14,7 +14,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::{Endpoint, Socket};
-use crate::extend::{loop_local, unreferenced_promise};
+use crate::extend::{loop_local, recent_uptime, unreferenced_promise, uptime};
 use crate::{Promise, Resolver};
 
 /// The default for [`set_memory_budget`].
@@ -25,6 +25,9 @@ const SMALL_BYTES: usize = 64 * 1024;
 
 /// How long an intake waits for room before it is refused. Clients rarely wait much longer.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// How many of the largest backlogs are compared, which bounds the work of choosing one.
+const CANDIDATES_FOR_CLOSING: usize = 256;
 
 /// Sets how many bytes all the clients of this loop's servers can make it hold, in queued writes,
 /// collected bodies and WebSocket messages. The default is [`MEMORY_BUDGET`].
@@ -64,11 +67,18 @@ struct Budget {
     backlog_bytes: Cell<usize>,
     intake_bytes: Cell<usize>,
     /// By size, and then by number, since a socket and its protocol may each have one.
-    backlogs: RefCell<BTreeMap<(usize, u64), Socket>>,
+    backlogs: RefCell<BTreeMap<(usize, u64), Reader>>,
     next_backlog: Cell<u64>,
     /// The numbers of the intakes that are not small. The lowest is the oldest.
     large: RefCell<BTreeSet<u64>>,
     waiting: RefCell<BTreeMap<u64, Resolver<()>>>,
+}
+
+/// Whom a backlog waits for, and the loop's uptime when it began or last shrank.
+#[derive(Clone, Copy)]
+struct Reader {
+    socket: Socket,
+    since: Duration,
 }
 
 impl Default for Budget {
@@ -101,9 +111,23 @@ impl Budget {
 
     /// Stops counting a backlog, if it is still counted, and returns its socket.
     fn remove_backlog(&self, (bytes, number): (usize, u64)) -> Option<Socket> {
-        let socket = self.backlogs.borrow_mut().remove(&(bytes, number))?;
+        let reader = self.backlogs.borrow_mut().remove(&(bytes, number))?;
         self.backlog_bytes.update(|total| total - bytes);
-        Some(socket)
+        Some(reader.socket)
+    }
+
+    /// Of the large backlogs, the one whose size times its time without progress is greatest. So a
+    /// client that is reading outlasts those that are not.
+    fn worst_backlog(&self) -> Option<(usize, u64)> {
+        let (backlogs, spared) = (self.backlogs.borrow(), usize::from(self.oversized().is_some()));
+        let candidates = backlogs.iter().rev().skip(spared).take(CANDIDATES_FOR_CLOSING);
+        let now = uptime();
+        let harm = |&(&(bytes, _), reader): &(&(usize, u64), &Reader)| {
+            let stalled_for =
+                now.saturating_sub(reader.socket.stalled_since().unwrap_or(reader.since));
+            (bytes as u128 * stalled_for.as_micros(), bytes)
+        };
+        candidates.max_by_key(harm).map(|(key, _)| *key)
     }
 
     /// Each waiting intake has read one piece too many, so they stop an eighth short of the limit.
@@ -139,7 +163,7 @@ pub(crate) fn over_budget() -> io::Error {
 /// Bytes that wait for one socket's peer, counted for as long as this lives.
 pub(crate) struct Backlog {
     budget: Rc<Budget>,
-    socket: Socket,
+    reader: Reader,
     bytes: usize,
     number: u64,
 }
@@ -148,14 +172,17 @@ impl Backlog {
     pub fn new(socket: Socket) -> Self {
         let budget = loop_local::<Budget>();
         let number = budget.next_backlog.replace(budget.next_backlog.get() + 1);
-        Self { budget, socket, bytes: 0, number }
+        Self { budget, reader: Reader { socket, since: Duration::ZERO }, bytes: 0, number }
     }
 
     pub fn set(&mut self, bytes: usize) {
         let (budget, before) = (&self.budget, std::mem::replace(&mut self.bytes, bytes));
         budget.remove_backlog((before, self.number));
+        if before == 0 || bytes < before {
+            self.reader.since = recent_uptime();
+        }
         if bytes > 0 {
-            budget.backlogs.borrow_mut().insert((bytes, self.number), self.socket);
+            budget.backlogs.borrow_mut().insert((bytes, self.number), self.reader);
             budget.backlog_bytes.update(|total| total + bytes);
         }
         if bytes < before {
@@ -183,13 +210,11 @@ impl Drop for Backlog {
     }
 }
 
-/// Closes the connections with the largest backlogs until the rest fit. No socket may be borrowed.
+/// Closes the connections with the worst backlogs until the rest fit. No socket may be borrowed.
 pub(super) fn shed_backlogs() {
     let budget = loop_local::<Budget>();
     while budget.used() > budget.limit.get() && budget.backlog_bytes.get() > budget.reserve() {
-        let spared = usize::from(budget.oversized().is_some());
-        let largest = budget.backlogs.borrow().keys().rev().nth(spared).copied();
-        let Some(socket) = largest.and_then(|largest| budget.remove_backlog(largest)) else {
+        let Some(socket) = budget.worst_backlog().and_then(|it| budget.remove_backlog(it)) else {
             return;
         };
         socket.abort(over_budget());

@@ -11,7 +11,7 @@ use std::io;
 use std::time::Duration;
 
 use super::driver::{State, Stream};
-use super::{Event, Events};
+use super::{Event, Events, Socket};
 use crate::Timer;
 use crate::extend::{KeepAlive, set_time_limit, uptime};
 
@@ -183,6 +183,13 @@ impl State {
                 *since = now;
             }
         }
+    }
+}
+
+impl Socket {
+    /// The loop's uptime when the peer last took some of a queue that it is making us hold.
+    pub(super) fn stalled_since(&self) -> Option<Duration> {
+        self.with_state(|state| state.stalled_since())?.map(Duration::from_nanos)
     }
 }
 

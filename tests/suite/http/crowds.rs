@@ -72,6 +72,21 @@ fn unread_replies_stay_within_the_budget() {
 }
 
 #[test]
+fn a_client_that_reads_outlasts_those_that_have_stalled() {
+    let event_loop = TestLoop::new();
+    stream::set_memory_budget(40 * MIB);
+    let server = Manual::new(&event_loop);
+    let ask_for = |length| {
+        let (client, _req, res) = server.ask(GET);
+        res.end_shared(pattern(length));
+        event_loop.pass(secs(1));
+        client
+    };
+    let _stalled = [ask_for(16 * MIB), ask_for(16 * MIB)];
+    assert!(ask_for(20 * MIB).reply().body == pattern(20 * MIB));
+}
+
+#[test]
 fn one_reply_may_be_larger_than_the_budget() {
     let event_loop = TestLoop::new();
     stream::set_memory_budget(MIB);
