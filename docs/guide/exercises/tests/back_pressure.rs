@@ -99,15 +99,22 @@ fn part_3_a_broken_socket_is_reported() {
 #[test]
 fn part_4_a_fast_writer_is_told_to_stop() {
     let mut output = Output::default();
-    for _ in 0..10_000 {
-        if !output.write(&[0; 1024]) {
-            break;
-        }
-    }
+    let accepted = (0..10_000).take_while(|_| output.write(&[0; 1024])).count();
     let queued = output.queued_bytes();
     assert!(
         queued == HIGH_WATER_MARK,
         "The client reads nothing, and a writer that heeds `write` has queued {queued} bytes for \
          it.\n`write` should take the bytes, and return false if the queue has reached {HIGH_WATER_MARK}."
+    );
+    assert!(
+        (accepted + 1) * 1024 == queued,
+        "The write that filled the queue returned true, and the next one was lost.\nQueue the bytes \
+         first, and look at the length afterwards."
+    );
+    output.write(b"more");
+    assert!(
+        output.queued_bytes() == queued + 4,
+        "Four bytes were written to a full queue, and they are lost.\nFalse only asks the writer to \
+         stop, so `write` has to take them all the same."
     );
 }

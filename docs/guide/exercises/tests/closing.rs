@@ -90,3 +90,37 @@ fn part_4_a_peer_that_never_finishes_is_given_up() {
          the argument `now`, and check it before you read."
     );
 }
+
+#[test]
+fn part_5_the_limit_counts_from_the_beginning() {
+    let ((_client, mut socket), now) = (connection(b"still sending"), Instant::now());
+    let mut closing = Closing::begin(&socket, now).unwrap();
+    assert_eq!(
+        closing.step(&mut socket, now + LINGER - Duration::from_millis(1)),
+        Next::ReadAgain,
+        "\n`LINGER` has not quite passed, so `step` should still read."
+    );
+    assert_eq!(
+        closing.step(&mut socket, now + LINGER),
+        Next::Close,
+        "\nA read must not postpone the limit, or a client that keeps sending could stay for ever."
+    );
+}
+
+#[test]
+fn part_6_a_peer_that_resets_the_connection_is_given_up() {
+    let ((client, mut socket), now) = (connection(b""), Instant::now());
+    socket.write_all(b"a reply that nobody reads").unwrap();
+    client.peek(&mut [0]).unwrap();
+    let mut closing = Closing::begin(&socket, now).unwrap();
+    drop(client); // It has unread input, so this sends a reset.
+    let mut poll = mio::Poll::new().unwrap();
+    poll.registry().register(&mut socket, mio::Token(0), mio::Interest::READABLE).unwrap();
+    poll.poll(&mut mio::Events::with_capacity(1), Some(Duration::from_secs(2))).unwrap();
+    assert_eq!(
+        closing.step(&mut socket, now),
+        Next::Close,
+        "\nThe read failed with `ConnectionReset`. No more events will come, so there is nothing \
+         to wait for."
+    );
+}

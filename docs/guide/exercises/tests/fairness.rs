@@ -72,9 +72,10 @@ fn part_3_more_events_do_not_buy_more_reads() {
     let (mut readers, mut reads) = (Readers::default(), 0);
     for _ in 0..5 {
         readers.mark_ready("flood");
+        readers.mark_ready("other");
     }
-    readers.serve(|_| {
-        reads += 1;
+    readers.serve(|socket| {
+        reads += usize::from(socket == "flood");
         Outcome::Drained
     });
     assert!(

@@ -64,11 +64,13 @@ fn part_2_a_burst_of_messages_costs_one_system_call() {
 
 #[test]
 fn part_3_no_wake_up_is_lost_in_a_race() {
+    // A wrong inbox needs bad luck to fail, so it gets many chances.
+    const MESSAGES: usize = 2_000_000;
     let (mut poll, inbox) = real_loop();
     let sender = Arc::clone(&inbox);
-    thread::spawn(move || (0..200_000).for_each(|number| sender.post(number).unwrap()));
+    thread::spawn(move || (0..MESSAGES).for_each(|number| sender.post(number).unwrap()));
     let mut received = 0;
-    while received < 200_000 {
+    while received < MESSAGES {
         assert!(
             sleep(&mut poll),
             "After {received} messages the loop slept with more in its inbox.\nDecide whether to wake \

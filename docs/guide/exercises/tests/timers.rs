@@ -69,3 +69,15 @@ fn part_4_an_old_id_cancels_nothing() {
          twice, so neither a position in a list nor the list's length will do."
     );
 }
+
+#[test]
+fn part_5_cancelling_leaves_the_others_in_order() {
+    let (at, mut timers) = (clock(), Timers::default());
+    let ids: Vec<_> = (0..5).map(|number| timers.set(at(1), number)).collect();
+    assert_eq!(timers.cancel(ids[1]), Some(1), "\nAn id has to tell equal deadlines apart.");
+    assert_eq!(
+        due(&mut timers, at(1)),
+        [0, 2, 3, 4],
+        "\nFive timers had the same deadline, and one was cancelled. The rest keep their order."
+    );
+}
