@@ -22,10 +22,13 @@ fn pages() -> Vec<(PathBuf, String)> {
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-/// The numbered pages. The last one's package checks it, since only that has the program.
 fn chapters() -> Vec<(PathBuf, String)> {
-    let is_own = |name: &str| name.starts_with(char::is_numeric) && !name.contains("mini-node");
-    pages().into_iter().filter(|(path, _)| is_own(name_of(path))).collect()
+    pages().into_iter().filter(|(path, _)| name_of(path).starts_with(char::is_numeric)).collect()
+}
+
+/// The last chapter's code and output are checked by its package, since only that has the program.
+fn chapters_with_examples() -> impl Iterator<Item = (PathBuf, String)> {
+    chapters().into_iter().filter(|(path, _)| !name_of(path).contains("mini-node"))
 }
 
 fn name_of(page: &Path) -> &str {
@@ -124,7 +127,7 @@ impl Drop for Terminal {
 #[cfg(target_os = "linux")] // Other systems differ in their buffers and in the order of events.
 fn its_commands_print_what_it_shows() {
     let mut programs = 0;
-    for (_, page) in chapters() {
+    for (_, page) in chapters_with_examples() {
         let mut terminal = None::<Terminal>;
         for (comment, block) in blocks(&page, "console") {
             let (commands, printed): (Vec<_>, Vec<_>) =
@@ -162,7 +165,7 @@ fn its_commands_print_what_it_shows() {
 fn its_code_is_quoted_from_files_that_are_compiled() {
     let squeeze = |code: &str| code.split_whitespace().collect::<String>();
     let mut excerpts = 0;
-    for (chapter, page) in chapters() {
+    for (chapter, page) in chapters_with_examples() {
         for (comment, code) in blocks(&page, "rust") {
             let file = comment.trim_start_matches("<!-- ").trim_end_matches(" -->");
             let source = squeeze(&std::fs::read_to_string(file).expect(comment));
@@ -199,15 +202,17 @@ fn its_links_lead_to_files() {
 #[test]
 fn each_chapter_asks_answers_and_leads_to_the_next() {
     let contents = std::fs::read_to_string("docs/guide/README.md").unwrap();
-    for ((path, page), number) in chapters().into_iter().zip(1..) {
+    let chapters = chapters();
+    for ((path, page), number) in chapters.iter().zip(1..) {
         assert!(page.starts_with(&format!("# {number}. ")), "{path:?}");
-        assert!(contents.contains(name_of(&path)) && page.contains("**Predict"), "{path:?}");
+        assert!(contents.contains(name_of(path)) && page.contains("**Predict"), "{path:?}");
         let (questions, answers) =
             page.split_once("## Questions").unwrap().1.split_once("<details>").unwrap();
         let count = |list: &str| list.lines().filter(|it| it.starts_with(char::is_numeric)).count();
         assert!(count(questions) > 0 && count(questions) == count(answers), "{path:?}");
         let last_line = page.lines().last().unwrap();
-        assert!(last_line.contains(&format!("]({:02}-", number + 1)), "{path:?}");
+        let leads_on = last_line.contains(&format!("]({:02}-", number + 1));
+        assert!(leads_on || number == chapters.len(), "{path:?}");
     }
 }
 
