@@ -16,6 +16,7 @@ use super::outgoing::Stage;
 use crate::http::message::Piece;
 use crate::http::message::negotiation::accepted_codings;
 use crate::http::message::reply::Reply;
+use crate::http::message::syntax::list;
 use crate::stream::budget::{Backlog, memory};
 use crate::{TimeSlice, set_immediate};
 
@@ -102,6 +103,7 @@ impl Exchange {
     pub(super) fn send_compressed(&self, piece: Piece<'_>, last: bool) -> bool {
         let outgoing = &self.outgoing;
         if !outgoing.has_started() {
+            let had_length = outgoing.reply.borrow().announced_length.is_some();
             let Some(mut encoder) = self.choose_encoder() else { return self.send(piece, last) };
             // A small body is done at once, so that its head can say how long it is.
             if last && piece.len() <= SLICE_BYTES {
@@ -109,7 +111,9 @@ impl Exchange {
                 let Ok(whole) = whole.map_err(|error| self.fail_internally(error)) else {
                     return false;
                 };
-                outgoing.reply.borrow_mut().announced_length = Some(whole.len() as u64);
+                // One that had no length has trailers, or was meant to be chunked.
+                outgoing.reply.borrow_mut().announced_length =
+                    had_length.then_some(whole.len() as u64);
                 return self.send(Piece::Lent(&whole), true);
             }
             self.send(Piece::Lent(&[]), false);
@@ -172,10 +176,11 @@ impl Exchange {
         outgoing.compressor.replace(Some(compressor));
     }
 
-    /// Decides whether to compress, and makes the head say so.
+    /// Decides whether to compress, and makes the head say so. A head without a body must describe the
+    /// one that `GET` would bring (RFC 9110, 8.6 and 15.4.5).
     fn choose_encoder(&self) -> Option<Box<dyn Encoder>> {
         let reply = &mut *self.outgoing.reply.borrow_mut();
-        if !is_compressible(reply) {
+        if self.head.is_connect || !is_compressible(reply) {
             return None;
         }
         let set = |reply: &mut Reply, name, value: &[u8]| {
@@ -185,19 +190,31 @@ impl Exchange {
             set(reply, "Vary", b"Accept-Encoding");
         }
         let coding = *accepted_codings(self.head.fields(), CODINGS).first()?;
-        let memory = memory();
-        if !reply.carries_body || memory.backlogs + memory.bodies > memory.budget / 2 {
-            return None;
-        }
-        let encoder = new_encoder(coding)?;
-        set(reply, "Content-Encoding", coding.as_bytes());
         // A strong tag promises the same bytes, and ranges would be of the bytes before compression.
-        if let Some(strong) = reply.fields.get("ETag").filter(|tag| tag.starts_with(b"\"")) {
-            set(reply, "ETag", &[b"W/", strong].concat());
+        let strong_tag = reply.fields.get("ETag").filter(|tag| tag.starts_with(b"\""));
+        let weak_tag = strong_tag.map(|strong| [b"W/", strong].concat());
+        let mut encoder = None;
+        if reply.status() == 304 {
+            // Only the tag that the client holds tells whether its copy was compressed.
+            let held = self.head.fields().get_all("If-None-Match");
+            held.flat_map(|tags| list(tags.as_bytes()))
+                .find(|tag| Some(*tag) == weak_tag.as_deref())?;
+        } else {
+            let memory = memory();
+            if memory.backlogs + memory.bodies > memory.budget / 2 {
+                return None;
+            }
+            if reply.carries_body {
+                encoder = Some(new_encoder(coding)?);
+            }
+            set(reply, "Content-Encoding", coding.as_bytes());
+        }
+        if let Some(tag) = weak_tag {
+            set(reply, "ETag", &tag);
         }
         reply.fields.remove("Accept-Ranges");
         reply.announced_length = None;
-        Some(encoder)
+        encoder
     }
 }
 

@@ -83,6 +83,7 @@ impl Exchange {
     /// Gives up on both halves. The client is answered with `status`, unless it is too late for that.
     #[cold]
     pub fn fail(&self, status: u16, error: io::Error) {
+        self.outgoing.was_refused.update(|was_refused| was_refused || status != 500);
         self.abandon_body(copy_error(&error));
         self.fail_response(status, error);
     }

@@ -8,12 +8,14 @@ use std::rc::Rc;
 use std::task::ready;
 
 use super::exchange::Exchange;
+use super::outgoing::Stage;
 use super::service::Service;
 use super::{Request, Response};
 use crate::error::report;
+use crate::extend::has_loop;
 use crate::stream::Events;
 use crate::stream::endpoint::listen_once;
-use crate::{Origin, spawn, spawn_cancellable};
+use crate::{Origin, set_immediate, spawn, spawn_cancellable};
 
 pub(super) type ErrorHook = dyn FnMut(&(dyn Error + 'static), &Request, &Response);
 
@@ -59,15 +61,39 @@ pub(super) fn spawn_handler(
     });
 }
 
+/// A pipe aborts its destination before its handler hears why. So while a hook could still answer, the
+/// 500 waits a moment for the handler to pass the error on.
+pub(super) fn abort_unless_answered(response: &Response, error: io::Error) {
+    let (exchange, outgoing) = (Rc::clone(&response.0), &response.0.outgoing);
+    if !outgoing.is_open() {
+        return;
+    }
+    let has_hooks = |service: Rc<Service>| !service.error_hooks.is_empty();
+    if outgoing.has_started()
+        || !has_loop()
+        || !exchange.shared.service.get().is_some_and(has_hooks)
+    {
+        return exchange.fail(500, error);
+    }
+    outgoing.stage.set(Stage::Failing);
+    set_immediate(move || {
+        if exchange.outgoing.reopen() {
+            exchange.fail(500, error);
+        }
+    });
+}
+
 /// This runs the hooks, so it must not be called inside a user's call.
 pub(super) fn answer_error(response: Response, error: &(dyn Error + 'static), origin: Origin) {
-    let exchange = &response.0;
+    let (exchange, outgoing) = (&response.0, &response.0.outgoing);
+    outgoing.reopen();
     if !ask_the_hooks(&response, error) {
         let (method, path) = (exchange.head.method(), exchange.head.path());
-        let client_is_at_fault = exchange.outgoing.aborted.get()
-            || exchange.outgoing.client_has_left.get()
-            || exchange.incoming.is_cut_off();
-        if client_is_at_fault && comes_from_the_client(error) {
+        // The client is not to blame if the program aborted it, as a pipe does when its source breaks.
+        let has_left_or_was_refused = outgoing.client_has_left.get()
+            || outgoing.was_refused.get()
+            || (exchange.incoming.is_cut_off() && !outgoing.aborted.get());
+        if has_left_or_was_refused && comes_from_the_client(error) {
             log::debug!("{method} {path}: {error}");
         } else {
             report!("{method} {path}: the handler failed: {error} (registered at {origin})");
@@ -79,8 +105,9 @@ pub(super) fn answer_error(response: Response, error: &(dyn Error + 'static), or
 /// Returns whether one of them has answered, or has kept the response to answer later.
 fn ask_the_hooks(response: &Response, error: &(dyn Error + 'static)) -> bool {
     let (exchange, outgoing) = (&response.0, &response.0.outgoing);
-    let service = exchange.shared.service.get::<Service>();
-    let Some(service) = service.filter(|_| outgoing.is_open() && !outgoing.has_started()) else {
+    let may_answer =
+        outgoing.is_open() && !outgoing.has_started() && !outgoing.hooks_were_asked.replace(true);
+    let Some(service) = exchange.shared.service.get::<Service>().filter(|_| may_answer) else {
         return false;
     };
     response.status(500);

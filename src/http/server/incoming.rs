@@ -160,6 +160,9 @@ impl Exchange {
     }
 
     pub fn reject(&self, malformed: Malformed) {
+        if matches!(malformed, Malformed::Truncated) {
+            self.outgoing.client_has_left.set(true);
+        }
         self.fail(malformed.status(), malformed.into());
     }
 

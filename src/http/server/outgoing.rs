@@ -34,6 +34,10 @@ pub(super) struct Outgoing {
     pub was_ended: Cell<bool>,
     /// The connection has gone, or the client finished sending before the head had, and so has probably left.
     pub client_has_left: Cell<bool>,
+    /// It was stopped because of what the client sent, or did not send in time.
+    pub was_refused: Cell<bool>,
+    /// The error hooks get one try, or one that fails in its turn would be asked for ever.
+    pub hooks_were_asked: Cell<bool>,
     pub sent_status: Cell<Option<u16>>,
     pub body_bytes: Cell<u64>,
     #[cfg(feature = "compression")]
@@ -46,6 +50,8 @@ pub(super) struct Outgoing {
 pub(super) enum Stage {
     #[default]
     Open,
+    /// It has failed, and an error hook may yet answer. Until one is asked, nothing can be written.
+    Failing,
     /// The handler has ended it, but some of the body is yet to be compressed.
     #[cfg(feature = "compression")]
     Finishing,
@@ -66,6 +72,8 @@ impl Outgoing {
         self.aborted.set(false);
         self.was_ended.set(false);
         self.client_has_left.set(false);
+        self.was_refused.set(false);
+        self.hooks_were_asked.set(false);
         self.sent_status.set(None);
         self.body_bytes.set(0);
         self.omitted.set(0);
@@ -89,6 +97,15 @@ impl Outgoing {
     #[inline]
     pub fn error(&self) -> Option<io::Error> {
         self.aborted.get().then(|| self.error.borrow().as_ref().map(copy_error))?
+    }
+
+    /// Opens a `Failing` response for its answer. Returns whether it was one.
+    pub fn reopen(&self) -> bool {
+        let is_failing = self.stage.get() == Stage::Failing;
+        if is_failing {
+            self.stage.set(Stage::Open);
+        }
+        is_failing
     }
 
     fn can_take_more(&self) -> bool {
@@ -184,7 +201,9 @@ impl Exchange {
         } else if !carried
             && outgoing.omitted.replace(outgoing.omitted.get() + length) > MAX_OMITTED_BYTES
         {
-            self.fail_response(500, io::Error::other("this response has no body"));
+            outgoing.was_refused.set(true);
+            let error = io::Error::new(io::ErrorKind::BrokenPipe, "this response has no body");
+            self.fail_response(500, error);
             return false;
         }
         has_room

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::{fmt, io};
 
 use super::exchange::Exchange;
-use super::failure::answer_error;
+use super::failure::{abort_unless_answered, answer_error};
+use super::outgoing::Stage;
 use crate::extend::{Scope, has_loop};
 use crate::http::message::Piece;
 use crate::net::Socket;
@@ -100,10 +101,14 @@ impl Response {
     sink_methods!();
 
     /// Treats `error` as if an `async` handler had returned it: see [`Server::on_error`](super::Server::on_error).
+    /// Nothing that the caller writes after it is sent.
     #[track_caller]
     pub fn fail(&self, error: impl Into<Box<dyn Error>>) {
         let (response, error, origin) = (self.clone(), error.into(), Scope::capture().origin());
         if has_loop() {
+            if self.0.outgoing.is_open() {
+                self.0.outgoing.stage.set(Stage::Failing);
+            }
             crate::queue_microtask(move || answer_error(response, &*error, origin));
         }
     }
@@ -111,7 +116,9 @@ impl Response {
     /// Gives up on the response: 500 if it has not started, and otherwise its connection is closed or
     /// its stream reset, so that the client can tell that the body is incomplete.
     pub fn destroy(&self) {
-        self.abort(io::Error::other("the response was destroyed"));
+        if self.0.outgoing.is_open() {
+            self.0.fail(500, io::Error::other("the response was destroyed"));
+        }
     }
 
     /// Calls `listener` whenever the queue has emptied after a write returned false.
@@ -221,9 +228,7 @@ impl Endpoint for Response {
     }
 
     fn abort(&self, error: io::Error) {
-        if self.0.outgoing.is_open() {
-            self.0.fail(500, error);
-        }
+        abort_unless_answered(self, error);
     }
 }
 

@@ -145,3 +145,35 @@ fn encoders_and_their_queues_stay_within_the_memory_budget() {
     streams.iter().for_each(|(_, _, res)| _ = res.write(vec![b'a'; 2 * MIB]));
     assert!(inspect::memory().backlogs <= 8 * MIB);
 }
+
+#[test]
+fn a_small_body_keeps_its_trailers() {
+    let (event_loop, text) = (TestLoop::new(), noise(2 * KIB));
+    let (mut client, _req, res) = Manual::new(&event_loop).ask(get("gzip"));
+    res.compress().trailer("x-done", "yes").end(&text);
+    let reply = client.reply();
+    assert_eq!((&*reply.trailers, gunzip(&reply.body)), ("x-done: yes\r\n", text));
+}
+
+#[test]
+fn head_and_304_describe_the_body_that_get_would_bring() {
+    let event_loop = TestLoop::new();
+    let server = serve(|req, res| {
+        let status = if req.header("If-None-Match").is_some() { 304 } else { 200 };
+        res.compress().status(status).header("ETag", "\"1\"").header("Content-Length", "2048");
+        res.end(noise(2 * KIB));
+    });
+    let mut client = crate::support::Peer::connect(&event_loop, server.local_addr());
+    let revalidate = |tag| get(&format!("gzip\r\nIf-None-Match: {tag}"));
+    for (request, expected) in [
+        (get("gzip").replace("GET", "HEAD"), [Some("gzip"), Some("W/\"1\""), None]),
+        (get("identity").replace("GET", "HEAD"), [None, Some("\"1\""), Some("2048")]),
+        (revalidate("\"0\", W/\"1\""), [None, Some("W/\"1\""), None]),
+        (revalidate("\"1\""), [None, Some("\"1\""), Some("2048")]),
+    ] {
+        let head = client.send(&request).head();
+        let fields = ["content-encoding", "etag", "content-length"].map(|name| head.header(name));
+        assert_eq!((fields, head.header("vary")), (expected, Some("Accept-Encoding")), "{request}");
+    }
+    client.expect_silence();
+}

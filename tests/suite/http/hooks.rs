@@ -193,3 +193,143 @@ fn a_client_that_leaves_or_is_refused_is_not_the_handlers_failure() {
     event_loop.until(|| record.len() == 2);
     assert_eq!(logged("the handler failed"), 0);
 }
+
+#[test]
+fn a_hook_that_fails_in_its_turn_is_not_asked_again() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let same_record = record.clone();
+    let server = super::serve(|_, res| res.fail("out of ink")).on_error(move |error, _, res| {
+        same_record.push(error);
+        if same_record.len() < 10 {
+            res.fail("no error page");
+        }
+    });
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    assert_eq!([client.get("/").status, client.get("/").status], [500; 2]);
+    assert_eq!(record.all(), ["out of ink"; 2]);
+    assert_eq!(logged("the handler failed: no error page"), 2);
+}
+
+#[test]
+fn an_end_right_after_fail_does_not_pass_for_a_whole_response() {
+    let event_loop = TestLoop::new();
+    let server = super::serve(|req, res| {
+        (req.path() == "/late").then(|| res.write("begun"));
+        res.fail(io::Error::from(io::ErrorKind::NotFound));
+        res.status(200).end("all is well");
+    });
+    let mut client = Peer::connect(&event_loop, server.on_error(not_found).local_addr());
+    assert_eq!(client.get("/").status, 404);
+    client.send(GET.replace(" / ", " /late ")).head();
+    assert_eq!(client.rest(), b"5\r\nbegun\r\n");
+}
+
+#[test]
+fn a_head_request_for_an_endless_stream_is_not_the_handlers_failure() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let same_record = record.clone();
+    let server = http::create_async_server(move |_, res| {
+        let ended = OnDrop(same_record.note("ended"));
+        async move {
+            let _ended = ended;
+            loop {
+                res.write(pattern(MIB));
+                res.drained().await?;
+            }
+        }
+    });
+    let mut client = Peer::connect(&event_loop, server.listen("127.0.0.1:0").unwrap().local_addr());
+    assert_eq!(client.send(GET.replace("GET", "HEAD")).head().status, 200);
+    event_loop.until(|| record.has("ended"));
+    assert_eq!(logged("the handler failed"), 0);
+}
+
+#[test]
+fn a_source_that_breaks_under_a_pipe_is_not_blamed_on_the_client() {
+    let event_loop = TestLoop::new();
+    let upstream = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = upstream.local_addr().unwrap();
+    let server = http::create_async_server(move |_, res| async move {
+        tidewheel::net::connect(address).pipe(res).await?;
+        Ok(())
+    });
+    let mut client = Peer::connect(&event_loop, server.listen("127.0.0.1:0").unwrap().local_addr());
+    client.send(GET);
+    let mut source = Peer::accept(&event_loop, &upstream);
+    source.send("begun");
+    client.head();
+    source.reset();
+    assert_eq!(client.rest(), b"5\r\nbegun\r\n");
+    assert_eq!(logged("the handler failed"), 1);
+}
+
+#[test]
+fn a_handler_is_cancelled_when_its_client_leaves_before_the_body_is_whole() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let same_record = record.clone();
+    let server = http::create_async_server(move |_, res| {
+        let guard = OnDrop(same_record.note("dropped"));
+        async move {
+            let _guard = guard;
+            sleep(secs(5)).await;
+            res.end("");
+            Ok(())
+        }
+    });
+    server.set_cancel_on_abort(true).listen("127.0.0.1:0").unwrap();
+    Peer::connect(&event_loop, server.local_addr()).send(post_head(10, ""));
+    event_loop.pass(secs(1));
+    assert_eq!(record.all(), ["dropped"]);
+}
+
+#[test]
+fn a_timeout_around_a_whole_handler_reaches_the_hook() {
+    let event_loop = TestLoop::new();
+    let server = http::create_async_server(|_, res| async move {
+        let work = async move {
+            sleep(secs(5)).await;
+            res.end("");
+        };
+        Ok(tidewheel::timeout(secs(1), work).await?)
+    });
+    server.on_error(|_, _, res| res.status(503).end("")).listen("127.0.0.1:0").unwrap();
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    client.send(GET);
+    event_loop.pass(secs(1));
+    assert_eq!((client.reply().status, logged("was dropped")), (503, 0));
+}
+
+#[test]
+fn a_client_with_a_pipelined_request_is_missed_however_late_it_leaves() {
+    let (event_loop, record) = (TestLoop::new(), Record::default());
+    let (client, _req, res) = Manual::new(&event_loop).ask(GET.repeat(2));
+    res.on_abort(record.note("abort"));
+    let wait_long = || (0..3).for_each(|_| event_loop.pass(http::Limits::PROGRESS_TIMEOUT));
+    wait_long();
+    assert_eq!(record.len(), 0);
+    drop(client);
+    wait_long();
+    assert_eq!(record.all(), ["abort"]);
+}
+
+#[test]
+fn the_error_of_a_pipe_that_has_sent_nothing_reaches_the_hook_if_it_is_passed_on() {
+    let event_loop = TestLoop::new();
+    let upstream = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = upstream.local_addr().unwrap();
+    let server = http::create_async_server(move |req, res| async move {
+        let piped = tidewheel::net::connect(address).pipe(res).await;
+        if req.path() == "/passed" {
+            piped?;
+        }
+        Ok(())
+    });
+    server.on_error(|_, _, res| res.status(502).end("")).listen("127.0.0.1:0").unwrap();
+    let mut client = Peer::connect(&event_loop, server.local_addr());
+    for (path, status) in [(" /passed ", 502), (" /kept ", 500)] {
+        client.send(GET.replace(" / ", path));
+        Peer::accept(&event_loop, &upstream).reset();
+        assert_eq!(client.reply().status, status);
+    }
+    assert_eq!((logged("the handler failed"), logged("was dropped")), (0, 0));
+}
