@@ -22,7 +22,7 @@ mod address;
 pub(crate) mod connect;
 mod dns;
 pub(crate) mod network;
-mod race;
+pub(crate) mod race;
 #[cfg(target_os = "linux")]
 mod send_queue;
 pub(crate) mod server;

@@ -10,11 +10,9 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mio::Interest;
-use mio::net::TcpStream;
-
 use super::connect::Dialling;
-use super::tcp::Tcp;
+use super::network::{self, Attempt};
+use crate::error::{copy_error, explain};
 use crate::extend::set_time_limit;
 use crate::extend::unreferenced_promise;
 use crate::stream::Transport;
@@ -26,7 +24,7 @@ const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 struct Race {
     host: Option<String>,
     untried: VecDeque<SocketAddr>,
-    attempts: Vec<Tcp>,
+    attempts: Vec<(SocketAddr, Box<dyn Attempt>)>,
     failures: Vec<(SocketAddr, io::Error)>,
     next_attempt: Option<Timer>,
     resolver: Option<Resolver<io::Result<Box<dyn Transport>>>>,
@@ -63,9 +61,9 @@ impl Race {
     fn start_next(&mut self, watcher: Watcher) {
         self.next_attempt.take().inspect(Timer::cancel);
         while let Some(peer) = self.untried.pop_front() {
-            match begin_attempt(peer, watcher) {
-                Ok(stream) => {
-                    self.attempts.push(Tcp::new(stream, peer));
+            match network::current().connect(peer, watcher) {
+                Ok(attempt) => {
+                    self.attempts.push((peer, attempt));
                     break;
                 }
                 Err(error) => self.failures.push((peer, error)),
@@ -80,15 +78,14 @@ impl Race {
 
     /// All the attempts share one token, so an event may concern any of them.
     fn check_attempts(&mut self, watcher: Watcher) {
-        let outcome_of =
-            |(position, attempt): (usize, &Tcp)| Some((position, outcome(&attempt.stream)?));
-        while let Some((position, outcome)) = self.attempts.iter().enumerate().find_map(outcome_of)
+        while let Some((position, outcome)) = (self.attempts.iter_mut().enumerate())
+            .find_map(|(position, (_, attempt))| Some((position, attempt.outcome()?)))
         {
-            let mut attempt = self.attempts.remove(position);
+            let (peer, mut attempt) = self.attempts.remove(position);
             attempt.close(watcher);
             match outcome {
-                Ok(()) => return self.finish(watcher, Ok(Box::new(attempt))),
-                Err(error) => self.failures.push((attempt.peer(), error)),
+                Ok(()) => return self.finish(watcher, Ok(attempt)),
+                Err(error) => self.failures.push((peer, error)),
             }
             self.start_next(watcher);
         }
@@ -102,13 +99,16 @@ impl Race {
     }
 
     fn all_failures(&self) -> io::Error {
-        let Some((_, first)) = self.failures.first() else {
+        let Some(((peer, first), others)) = self.failures.split_first() else {
             return io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "cannot connect: there is no address",
             );
         };
         let host = self.host.as_ref().map(|host| format!("{host} at ")).unwrap_or_default();
+        if others.is_empty() {
+            return explain(format_args!("cannot connect to {host}{peer}"), copy_error(first));
+        }
         let each: Vec<_> =
             self.failures.iter().map(|(peer, error)| format!("{peer}: {error}")).collect();
         io::Error::new(first.kind(), format!("cannot connect to {host}{}", each.join("; ")))
@@ -131,28 +131,6 @@ impl Watch for RefCell<Race> {
     fn on_close(&self, watcher: Watcher) {
         let mut race = self.borrow_mut();
         race.next_attempt.inspect(Timer::cancel);
-        race.attempts.iter_mut().for_each(|loser| loser.close(watcher));
-    }
-}
-
-fn begin_attempt(peer: SocketAddr, watcher: Watcher) -> io::Result<TcpStream> {
-    let mut stream = TcpStream::connect(peer)?;
-    stream.set_nodelay(true)?;
-    watcher.register(&mut stream, Interest::WRITABLE)?;
-    Ok(stream)
-}
-
-/// `None` while the connection is still being made.
-fn outcome(stream: &TcpStream) -> Option<io::Result<()>> {
-    // The error first: it is told only once, and without it a failed socket looks unfinished.
-    if let Some(error) = stream.take_error().unwrap_or_else(Some) {
-        return Some(Err(error));
-    }
-    // Windows knows the peer's address from the start, but refuses even an empty send until it has connected.
-    let empty_send =
-        || if cfg!(windows) { socket2::SockRef::from(stream).send(&[]) } else { Ok(0) };
-    match stream.peer_addr().and_then(|_| empty_send()) {
-        Err(error) if error.kind() == io::ErrorKind::NotConnected => None,
-        result => Some(result.map(drop)),
+        race.attempts.iter_mut().for_each(|(_, loser)| loser.close(watcher));
     }
 }

@@ -56,7 +56,7 @@ pub(super) fn send(socket: SockRef<'_>, parts: &[IoSlice<'_>], flags: i32) -> io
 }
 
 impl Tcp {
-    pub fn new(stream: TcpStream, peer: SocketAddr) -> Self {
+    fn new(stream: TcpStream, peer: SocketAddr) -> Self {
         let peer_ip = match peer.ip() {
             IpAddr::V4(ip) => ip.to_ipv6_mapped(),
             IpAddr::V6(ip) => ip,

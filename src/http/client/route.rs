@@ -12,7 +12,7 @@ use super::urls::{address_of, authority_of, host_of, origin_of, port_of};
 use super::{ClientOptions, tunnel};
 use crate::error::explain;
 use crate::net::connect::{Dialling, dial, socket_for};
-use crate::net::{Address, Socket, lookup};
+use crate::net::{Address, Socket, lookup, race};
 use crate::{Promise, tls};
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl<'a> Route<'a> {
                 let (dial_one, host) = (self.dialler(tls), url.domain().map(str::to_owned));
                 let is_direct = matches!(self, Self::Direct);
                 allowed_addresses(url, choose.clone()).and_then(move |allowed| match allowed {
-                    Ok(allowed) if is_direct => crate::net::connect::race(host, allowed),
+                    Ok(allowed) if is_direct => race::start(host, allowed),
                     Ok(allowed) => dial_in_turn(allowed, limit, dial_one),
                     Err(error) => Promise::resolved(Err(error)),
                 })
