@@ -296,11 +296,18 @@ impl Http1Transfer {
         self.detach(still_writing.then(answered_early));
         match self.socket.queued_bytes() {
             0 if outlook.reusable && !still_writing && self.socket.is_writable() => {
-                self.call.pool.give_back(&self.url, self.socket, outlook.announced_idle_limit)
+                let limit = outlook.announced_idle_limit;
+                return self.call.pool.give_back(&self.url, self.socket, limit);
             }
             1.. if outlook.wants_rest_of_request => self.socket.end(),
             _ => self.socket.destroy(),
         }
+        self.ignore_the_close();
+    }
+
+    /// The call has had its outcome, so a failure of the socket is not one that nobody heard of.
+    fn ignore_the_close(&self) {
+        self.socket.on_close(|_| {});
     }
 
     fn detach(&self, upload_error: Option<io::Error>) {
@@ -334,6 +341,7 @@ impl Http1Transfer {
     fn fail(&self, error: io::Error) {
         let stage = self.stage.replace(Stage::Nothing);
         self.socket.remove_listener::<Self>();
+        self.ignore_the_close();
         self.socket.destroy();
         if self.is_current()
             && self.may_be_stale.get()

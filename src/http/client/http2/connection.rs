@@ -406,6 +406,7 @@ impl Connection {
         self.queue_timer.take().inspect(Timer::cancel);
         self.socket.set_timeout(Duration::ZERO);
         self.socket.remove_listener::<Self>();
+        self.socket.on_close(|_| {}); // It is the streams that hear of a failure.
     }
 }
 
