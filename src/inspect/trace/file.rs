@@ -42,6 +42,7 @@ const PAGE: (&str, &str) = (
         "</style>\n<script>\n'use strict';\n",
         include_str!("page/model.js"),
         include_str!("page/timeline.js"),
+        include_str!("page/hosts.js"),
         include_str!("page/steps.js"),
         "</script>\n<script type=\"application/json\" id=\"events\">[\n"
     ),

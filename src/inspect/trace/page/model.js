@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{id?: number, at?: string, queue?: string, name?: string, wait_ms?: number,
- *   limit_ms?: number | null, virtual_ms?: number, first_line?: number, lines?: string[],
+ *   limit_ms?: number | null, virtual_ms?: number, first_line?: number, lines?: string[], from?: number, sent?: number,
  *   scheduled_by?: {id: number, at: string, tid: number}}} Details
  * @typedef {{ph: string, ts: number, tid: number, cat?: string, name?: string, args?: Details}} TraceEvent
  * @typedef {object} Span

@@ -100,7 +100,8 @@ function showQueue(name, waiters, span) {
 function summarise(loop, events) {
   const [turns, callbacks] = [loop.rows[0]?.length ?? 0, loop.byId.size].map((n) => n.toLocaleString('en'));
   const isVirtual = loop.steps[0]?.details.virtual_ms !== undefined;
-  const clock = isVirtual ? ' of real time. Its timers go by a virtual clock' : '';
+  const isHost = events.some((event) => event.tid === loop.steps[0]?.loop && isExchange(event));
+  const clock = isHost ? ' of simulated time' : isVirtual ? ' of real time. Its timers go by a virtual clock' : '';
   const cut = events.at(-2)?.name === 'the trace is full' ? '. It reached its size limit, and stops there' : '';
   return `${turns} turns and ${callbacks} callbacks in ${duration(loop.time)}${clock}${cut}`;
 }
@@ -195,6 +196,10 @@ function main() {
     event.preventDefault();
     goTo(step + move);
   };
+  showHosts(control('hosts'), events, (track, time) => {
+    showLoop(track);
+    goTo(firstWhere(loop.steps, ({ start }) => start >= time));
+  });
   build();
 }
 
