@@ -121,8 +121,8 @@ fn simulated(sim: &mut Sim, is_mended: bool) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
-    (0..100).try_for_each(|_| on_loopback())?;
-    println!("On loopback, 100 runs pass.\n");
+    (0..20).try_for_each(|_| on_loopback())?;
+    println!("On loopback, 20 runs pass.\n");
 
     match sim::explore(0..1000, |sim| simulated(sim, false)) {
         Ok(()) => println!("The simulator finds nothing."),

@@ -61,7 +61,8 @@ fn trailers<'a>(
     trailers.into_iter().flat_map(|trailers| end_to_end(trailers, head, &HEAD_ONLY))
 }
 
-fn forward(client: &Client, upstream: &str, req: Request, res: Response) {
+/// Passes one request on to `upstream`, and its response back.
+pub fn forward(client: &Client, upstream: &str, req: Request, res: Response) {
     // Anything else after the upstream's name could change which host that names.
     if !req.path().starts_with('/') {
         return res.status(400).end("Only paths are proxied.\n");

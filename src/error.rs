@@ -28,7 +28,7 @@ pub(crate) fn no_poll() -> io::Error {
     unsupported("one of the system's own sockets or descriptors")
 }
 
-/// Whether a simulation is repeating a run that has been reported on already.
+/// Whether a simulation is repeating a run that has been reported on, or clearing up after a crash.
 pub(crate) fn is_quiet() -> bool {
     cfg_select! {
         feature = "sim" => crate::sim::quiet::is_quiet(),

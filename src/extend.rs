@@ -5,7 +5,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
@@ -15,6 +15,7 @@ use crate::event_loop::scope::{RUNNING, caller, capture, on_behalf_of};
 use crate::event_loop::state::State;
 use crate::event_loop::timers;
 use crate::on_drop::OnDrop;
+use crate::table::Key;
 pub use crate::task::promise::unreferenced_promise;
 pub use crate::task::waker::UnreferencedWaker;
 use crate::timer::Kind;
@@ -95,6 +96,14 @@ impl Watcher {
     #[inline]
     pub fn is_closed(&self) -> bool {
         self.with_entry(|entry| entry.is_closing()).unwrap_or(true)
+    }
+}
+
+/// Without the generation, so that a map with a fixed hasher keeps handles in the same order
+/// whatever the thread has done before, as a simulation that is run twice needs.
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u32(self.index);
     }
 }
 

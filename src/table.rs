@@ -24,13 +24,6 @@ pub(crate) struct Key {
     pub generation: NonZeroU32,
 }
 
-/// Without the generation, so that a handle hashes alike whatever the thread has done before.
-impl std::hash::Hash for Key {
-    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
-        hasher.write_u32(self.index);
-    }
-}
-
 impl Key {
     #[inline]
     fn new(index: usize, serial: u64) -> Self {

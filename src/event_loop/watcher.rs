@@ -232,9 +232,16 @@ pub(super) fn run_ready(state: &State, events: &mio::Events) {
 }
 
 /// Serves the watchers that are in one of the queues now, but not those that join it meanwhile.
+#[inline]
 pub(super) fn run_requested(state: &State, request: Request) {
+    let count = state.work.watchers.borrow().queues[request as usize].len();
+    if count > 0 {
+        serve(state, request, count);
+    }
+}
+
+fn serve(state: &State, request: Request, count: usize) {
     let watchers = &state.work.watchers;
-    let count = watchers.borrow().queues[request as usize].len();
     let next = |_| watchers.borrow_mut().queues[request as usize].pop_front();
     for watcher in (0..count).filter_map(next) {
         // It may ask again from now on. A request to close stays, to keep all other calls away.

@@ -71,7 +71,10 @@ pub fn on_signal(
         listener: RefCell::new(Box::new(listener)),
     });
     let watcher = Watcher::new(Rc::clone(&listening)).unref();
+    #[cfg(feature = "sim")]
     if crate::extend::is_simulated() {
+        refuse_if_forbidden(signal.number()).inspect_err(|_| watcher.close())?;
+        crate::extend::loop_local::<Simulated>().0.borrow_mut().push((signal, watcher));
         return Ok(SignalListener(watcher));
     }
     let caught = Catch::new(signal.number()).and_then(|catch| {
@@ -131,11 +134,44 @@ impl Watch for Listening {
         }
     }
 
+    /// A simulated signal comes this way.
+    fn on_run_again(&self, watcher: Watcher) {
+        (self.listener.borrow_mut())(SignalListener(watcher));
+    }
+
     fn on_close(&self, watcher: Watcher) {
         if let Some(mut catch) = self.catch.take() {
             let _ = watcher.deregister(&mut catch.signals); // Fails only if registering did.
         }
     }
+}
+
+/// A simulated host's listeners.
+#[cfg(feature = "sim")]
+#[derive(Default)]
+struct Simulated(RefCell<Vec<(Signal, Watcher)>>);
+
+#[cfg(feature = "sim")]
+impl Signal {
+    /// Returns whether it ends the program, as most do that have no listener.
+    pub(crate) fn raise_on_this_host(self) -> bool {
+        use signal_hook::consts::{SIGCHLD, SIGCONT, SIGPIPE, SIGURG, SIGWINCH};
+
+        let listeners = crate::extend::loop_local::<Simulated>();
+        let mut listeners = listeners.0.borrow_mut();
+        listeners.retain(|(_, watcher)| !watcher.is_closed());
+        let own = listeners.iter().filter(|(signal, _)| *signal == self);
+        let heard = own.inspect(|(_, watcher)| watcher.run_again()).count();
+        heard == 0 && ![SIGCHLD, SIGCONT, SIGPIPE, SIGURG, SIGWINCH].contains(&self.number())
+    }
+}
+
+fn refuse_if_forbidden(number: i32) -> io::Result<()> {
+    if signal_hook::consts::FORBIDDEN.contains(&number) {
+        let message = format!("signal {number} cannot be caught");
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+    Ok(())
 }
 
 /// For each signal that was ever caught: how many listeners it has, on all threads, and the flag
@@ -150,12 +186,7 @@ struct Catch {
 
 impl Catch {
     fn new(number: i32) -> io::Result<Self> {
-        if signal_hook::consts::FORBIDDEN.contains(&number) {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                format!("signal {number} cannot be caught"),
-            ));
-        }
+        refuse_if_forbidden(number)?;
         let mut caught = lock(&CAUGHT);
         let had_default_action = !caught.contains_key(&number) && has_default_action(number);
         let signals = Signals::new([number])?;

@@ -19,7 +19,7 @@ impl Cuts {
     pub fn new(random: &mut Random) -> Self {
         let rarity = [2, 4, 8, 16, 16, 64, 64, 1024][random.below(8) as usize];
         let single_bytes =
-            if random.one_in(16) { random.of_any_size(4, MAX_SINGLE_BYTES) } else { 0 };
+            if random.one_in(32) { random.of_any_size(4, MAX_SINGLE_BYTES) } else { 0 };
         Self { rarity, single_bytes }
     }
 

@@ -66,8 +66,10 @@ impl Engine {
             Event::Turn(host) | Event::Alarm(host) | Event::Job(host) => {
                 let now = world.now;
                 let machine = &mut world.machines[host];
-                machine.alarm = if machine.alarm == now { NEVER } else { machine.alarm };
                 let (stall, is_job) = (machine.stalled_until, matches!(event, Event::Job(_)));
+                if machine.alarm == now && !is_job {
+                    machine.alarm = NEVER;
+                }
                 if stall > now {
                     world.schedule(stall - now, if is_job { event } else { Event::Turn(host) });
                 } else if !is_job {
@@ -184,11 +186,13 @@ impl Engine {
         let mut world = self.world.borrow_mut();
         let machine = &mut world.machines[host];
         (machine.program, machine.stalled_until, machine.alarm) = (program, 0, NEVER);
+        machine.has_turn_coming = false;
         let (jobs, _resolver) = (std::mem::take(&mut machine.jobs), machine.resolver.take());
         world.close_tcp_sockets(host);
         world.close_udp_sockets(host);
         drop(world);
 
+        let _quiet = (program == Program::Over).then(super::quiet::keep_quiet);
         self.resume(host);
         for (_, job) in jobs {
             if program == Program::Exiting { current::run_now(job) } else { drop(job) }

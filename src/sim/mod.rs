@@ -72,7 +72,7 @@ use crate::timer::clock::{Nanos, nanos};
 use engine::{Engine, Host};
 use faults::Action;
 use trace::Trace;
-use world::{HostId, MICROSECOND, Program, SECOND, World, keys};
+use world::{HostId, MICROSECOND, Program, SECOND, Shared, World, keys};
 
 /// Well beyond TCP's own time limits, and so beyond anything that a program still waits for.
 const DEFAULT_TIME_LIMIT: Nanos = 3600 * SECOND;
@@ -140,14 +140,14 @@ impl Sim {
     /// As for [`run_for`](Self::run_for). Or `TimedOut`, with each host's open handles, if the run is
     /// stuck: nothing more can happen, or the [time limit](Self::set_time_limit) has passed.
     pub fn run(&mut self) -> io::Result<()> {
-        self.run_to(|world| world.machines.iter().all(|it| it.program == Program::Over))
+        self.run_to(|world| world.borrow().machines.iter().all(|it| it.program == Program::Over))
     }
 
     /// [`run`](Self::run) until one host's loop has ended. The others may go on listening.
     #[track_caller]
     pub fn run_until_done(&mut self, name: impl AsRef<str>) -> io::Result<()> {
         let host = self.find(name);
-        self.run_to(|world| world.machines[host].program == Program::Over)
+        self.run_to(|world| world.borrow().machines[host].program == Program::Over)
     }
 
     /// [`run`](Self::run) until `is_done`, which is asked after each event.
@@ -171,7 +171,7 @@ impl Sim {
         result
     }
 
-    fn run_to(&mut self, mut is_done: impl FnMut(&World) -> bool) -> io::Result<()> {
+    fn run_to(&mut self, mut is_done: impl FnMut(&Shared) -> bool) -> io::Result<()> {
         let deadline = self.after(self.time_limit);
         if self.run_while(deadline, |world| !is_done(world))? {
             return Ok(());
@@ -192,13 +192,13 @@ impl Sim {
     fn run_while(
         &mut self,
         deadline: Nanos,
-        mut go_on: impl FnMut(&World) -> bool,
+        mut go_on: impl FnMut(&Shared) -> bool,
     ) -> io::Result<bool> {
         let _inside = self.go_inside();
         loop {
             if let Some(failure) = self.engine.failure.take() {
                 return Err(failure);
-            } else if !go_on(&self.engine.world.borrow()) {
+            } else if !go_on(&self.engine.world) {
                 return Ok(true);
             } else if !self.engine.step(deadline) {
                 return self.engine.failure.take().map_or(Ok(false), Err);
@@ -287,6 +287,17 @@ impl Sim {
             self.crash(name);
         }
         self.engine.start_after(host, 0);
+    }
+
+    /// Sends a signal to a host's program. Without a listener it has its default action, which for
+    /// most is a [`crash`](Self::crash).
+    /// *(feature `process`)*
+    #[cfg(all(unix, feature = "process"))]
+    #[track_caller]
+    pub fn signal(&mut self, name: impl AsRef<str>, signal: crate::process::Signal) {
+        if self.is_running(&name) && self.enter(&name, || signal.raise_on_this_host()) {
+            self.crash(name);
+        }
     }
 
     /// Keeps a host's program from running for `time`. Its kernel still accepts and buffers.

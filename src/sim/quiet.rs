@@ -1,4 +1,5 @@
-//! Keeping quiet while a failure is run again and again, since it has been heard once already.
+//! Keeping quiet while a failure is run again and again, since it has been heard once already,
+//! and while a killed program is cleared away, since that cannot complain of what it left undone.
 
 use std::cell::Cell;
 use std::panic;
@@ -22,7 +23,12 @@ pub(super) fn quietly<R>(work: impl FnOnce() -> R) -> R {
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |panic| _ = (!is_quiet()).then(|| print(panic))));
     });
-    let before = IS_QUIET.replace(true);
-    let _even_after_a_panic = OnDrop(|| IS_QUIET.set(before));
+    let _quiet = keep_quiet();
     work()
+}
+
+/// Holds back the loop's reports until the result is dropped.
+pub(super) fn keep_quiet() -> impl Drop {
+    let before = IS_QUIET.replace(true);
+    OnDrop(move || IS_QUIET.set(before))
 }

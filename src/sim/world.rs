@@ -140,7 +140,7 @@ impl World {
             buffer_bytes: None,
             datagram_faults: DatagramFaults::default(),
             random_faults: RandomFaults::new(Random::new(seed).branch(u64::MAX)),
-            journal: Journal { digest: seed, steps: None },
+            journal: Journal::default(),
             trace,
         }
     }

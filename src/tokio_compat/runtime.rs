@@ -34,6 +34,7 @@ pub fn with_tokio<T>(inner: T) -> WithTokio<T> {
 ///
 /// While the guard from its `enter` lives, all code on this thread finds it, wrapped or not.
 pub fn runtime() -> Handle {
+    assert!(!crate::extend::is_simulated(), "a simulated host cannot use tokio's runtime");
     let current = pin!(Compat::new(async { Handle::current() }));
     match current.poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(handle) => handle,

@@ -132,6 +132,7 @@ impl WatchOptions {
     /// [`watch`] with these settings.
     #[track_caller]
     pub fn watch(&self, path: impl AsRef<Path>) -> io::Result<FileWatcher> {
+        crate::error::refuse_if_simulated("a file watcher")?;
         FileWatcher::start(path.as_ref(), self)
     }
 

@@ -147,7 +147,7 @@ fn the_table_of_scenarios_ends_the_same() {
 #[test]
 fn so_does_every_sequence_of_four_steps_that_is_tried() {
     // The steps are the digits of a number. A stride that shares no factor with ten meets every pair.
-    let stride = std::env::var_os("TIDEWHEEL_TEST_SEEDS").map_or(37, |_| 1);
+    let stride = std::env::var_os("TIDEWHEEL_TEST_EVERY_SEQUENCE").map_or(37, |_| 1);
     for number in (0..10_000).step_by(stride) {
         let step = |digit: u8| char::from(STEPS.as_bytes()[usize::from(digit - b'0')]);
         let script: String = format!("{number:04}").bytes().map(step).collect();

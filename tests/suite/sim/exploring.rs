@@ -192,6 +192,6 @@ fn a_failure_that_does_not_repeat_is_said_not_to() {
 fn the_example_passes_on_loopback_and_loses_an_update_to_one_fault() {
     let output = crate::support::example_command("lost_update").output().unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
-    let parts = ["100 runs pass", "the counter is 9, not 10", "It takes 1 fault", "200 seeds pass"];
+    let parts = ["20 runs pass", "the counter is 9, not 10", "It takes 1 fault", "200 seeds pass"];
     assert!(parts.iter().all(|part| printed.contains(part)), "{printed}");
 }

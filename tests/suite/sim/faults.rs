@@ -169,6 +169,37 @@ fn skew_moves_one_hosts_dates_and_none_of_its_timeouts() {
     assert_eq!([ahead.all(), behind.all()], [["30", "50"], ["50", "170"]]);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_signal_reaches_its_listener_and_without_one_kills() {
+    use tidewheel::process::{Signal, on_signal};
+
+    let (mut sim, _, client) = connected(0);
+    let heard = Record::default();
+    let note = heard.note("heard");
+    sim.enter("server", || on_signal(Signal::TERM, move |it| (note(), it.cancel()).1).unwrap());
+    for (signal, survives) in [(Signal::WINCH, true), (Signal::TERM, true), (Signal::TERM, false)] {
+        sim.signal("server", signal);
+        sim.run_for(secs(1)).unwrap();
+        assert_eq!(sim.is_running("server"), survives);
+    }
+    assert_eq!((heard.len(), client.has("end")), (1, true));
+}
+
+#[test]
+fn a_crash_ends_a_stall() {
+    let (mut sim, socket, record) = connected(0);
+    sim.stall("server", secs(100));
+    sim.enter("client", || socket.write("lost\n"));
+    sim.run_for(secs(1)).unwrap();
+    sim.restart("server");
+    sim.run_for(secs(1)).unwrap();
+    let again = sim.enter("client", || net::connect("server:7"));
+    sim.enter("client", || (follow(again, &record), again.write("echo\n")));
+    sim.run_for(secs(1)).unwrap();
+    assert_eq!(record.all(), ["ConnectionReset at 2", "echo"]);
+}
+
 fn datagrams_received(set_up: impl Fn(&mut Sim)) -> Vec<u8> {
     let mut sim = Sim::new(0);
     let received = host(&mut sim, "to", |record| {

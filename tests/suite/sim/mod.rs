@@ -4,6 +4,10 @@ mod both_networks;
 mod exploring;
 mod faults;
 mod hosts;
+#[cfg(all(feature = "self-signed", feature = "websocket"))]
+mod ourselves;
+#[cfg(feature = "fetch")]
+mod tracing;
 
 use tidewheel::sim::Sim;
 use tidewheel::{net, now};

@@ -40,7 +40,9 @@ impl Wait {
 pub(super) async fn run<T: Send + 'static>(
     job: impl Fn(Wait) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    match job(Wait::No) {
+    // What the kernel has in memory differs from run to run, and a simulation must not.
+    let is_simulated = crate::extend::is_simulated();
+    match if is_simulated { Err(ErrorKind::WouldBlock.into()) } else { job(Wait::No) } {
         Err(error) if error.kind() == ErrorKind::WouldBlock => {
             spawn_blocking(move || job(Wait::Yes)).await?
         }
