@@ -12,6 +12,8 @@ from servers import BUILT, PEERS, ROOT
 OURS = "tidewheel"
 # Examples that are packages of their own.
 PACKAGES = {"axum-example", "mini-node"}
+# Peers that are a package of their own, which has its own compiler flags.
+SIMULATORS = {"madsim", "turmoil"}
 IDENTITY, FILES = BUILT / "identity.pem", BUILT / "files"
 
 NETTY_PARTS = ("common", "buffer", "resolver", "transport", "codec")
@@ -42,6 +44,8 @@ def command(contender: str, arguments: list[str]) -> list[str]:
         return [f"{ROOT}/target/{folder}/{mode[0]}", *arguments, *mode[1:]]
     if program == "nginx":
         return ["nginx", "-e", "stderr", "-p", ".", "-c", f"{mode[0]}.conf"]
+    if program in SIMULATORS:
+        return [f"{BUILT}/simulators/release/{program}", *arguments, *mode]
     folder = "" if program in C_SOURCES else "release"
     return [*INTERPRETED.get(program, [str(BUILT / folder / program)]), *mode, *arguments]
 
@@ -62,9 +66,13 @@ def build(contenders: Iterable[str]) -> None:
         run(*cargo, "--all-features", *(f"--example={name}" for name in plain))
     for package in examples & PACKAGES:
         run(*cargo, "--package", package)
-    if in_rust := programs - {*C_SOURCES, *INTERPRETED}:
+    if in_rust := programs - {*C_SOURCES, *INTERPRETED, *SIMULATORS}:
         places = ["--manifest-path", f"{PEERS}/Cargo.toml", "--target-dir", str(BUILT)]
         run(*cargo, *places, *(f"--bin={name}" for name in in_rust))
+    if programs & SIMULATORS:
+        # Cargo looks for its flags from the folder that it runs in.
+        words = [*cargo, "--target-dir", f"{BUILT}/simulators"]
+        subprocess.run(words, cwd=PEERS / "simulators", check=True)
     for name in programs & set(C_SOURCES):
         libraries = ["-luv"] if name.startswith("libuv") else []
         run("cc", "-O3", "-flto", "-o", BUILT / name, C_SOURCES[name], *libraries)

@@ -86,6 +86,7 @@ ROUND_TRIP = SelfTimed(both_cores=True, by_wall_time=True)
 THREADS = ["libuv_micro", "tokio_micro"]
 HTTP = ["node http", "hyper flush", "may http", "floor http"]
 ECHO = ["node echo", "tokio echo", "libuv echo"]
+SIMULATORS = ["madsim", "turmoil 10", "turmoil 1"]
 HELLO_JS = ROOT / "examples/mini-node/programs/hello.js"
 UNIX = ["tokio unix", "libuv echo"]
 NGINX_FILES = ["nginx files", "nginx files-on-threads"]
@@ -168,6 +169,9 @@ ROWS = {
         "line_echo", [f"{OURS} line_echo bare", "netty lines", "tokio lines"], load("line 128 64")
     ),
     "pipeline-http": Row("hello_pipeline", [f"{OURS} hello", "hyper flush"], load("http 128 1")),
+    # Simulation: 64 bytes there and back, and a whole run of 5 hosts and 40 such round trips.
+    "sim-round-trip": Row("simulated", SIMULATORS, ONE_CORE, "round-trip 100000"),
+    "sim-seed": Row("simulated", SIMULATORS, ONE_CORE, "seed 1000"),
     # Memory.
     "idle-memory": Row(
         "hello",
