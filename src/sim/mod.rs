@@ -21,7 +21,7 @@
 //! });
 //!
 //! sim.partition("client", "server");
-//! sim.run_for(Duration::from_secs(60))?; // returns at once
+//! sim.run_for(Duration::from_secs(30))?; // returns at once
 //! assert!(sim.is_running("client"));
 //! sim.heal("client", "server");
 //! sim.run_until_done("client")?;

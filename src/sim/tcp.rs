@@ -559,6 +559,11 @@ impl World {
 
     /// Closes what a program has left open, as its kernel does. Without power, no word goes out.
     pub fn close_tcp_sockets(&mut self, host: HostId) {
+        for key in keys(&self.listeners) {
+            if self.listeners.get(key).is_some_and(|listener| listener.host == host) {
+                self.stop_listening(key);
+            }
+        }
         for id in self.all_ends() {
             let Some(end) = self.end(id).filter(|end| end.host == host) else { continue };
             // A client that is still knocking has left nothing here that could be lost.
@@ -568,11 +573,6 @@ impl World {
             }
             self.close(id);
             self.forget_if_over(id.key);
-        }
-        for key in keys(&self.listeners) {
-            if self.listeners.get(key).is_some_and(|listener| listener.host == host) {
-                self.listeners.remove(key);
-            }
         }
     }
 

@@ -187,6 +187,23 @@ fn a_signal_reaches_its_listener_and_without_one_kills() {
 }
 
 #[test]
+fn clients_that_were_yet_to_be_accepted_are_reset_by_a_crash_and_not_by_a_loss_of_power() {
+    for (cuts_power, resets) in [(false, 1), (true, 0)] {
+        let (mut sim, _, record) = connected(0);
+        sim.stall("server", secs(100));
+        sim.enter("client", || follow(net::connect("server:7"), &record));
+        sim.run_for(secs(1)).unwrap();
+        if cuts_power {
+            sim.cut_power("server")
+        } else {
+            sim.crash("server")
+        }
+        sim.run_for(secs(1)).unwrap();
+        assert_eq!(record.count("ConnectionReset at 1"), resets);
+    }
+}
+
+#[test]
 fn a_crash_ends_a_stall() {
     let (mut sim, socket, record) = connected(0);
     sim.stall("server", secs(100));

@@ -11,7 +11,7 @@ function isExchange({ cat, args }) {
 
 /** @param {string} tag @param {Record<string, string | number>} attributes @param {string} text */
 function shape(tag, attributes, text = '') {
-  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  const made = /** @type {SVGElement} */ (document.createElementNS(document.querySelector('svg')?.namespaceURI ?? '', tag));
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
   made.textContent = text;
   return made;
