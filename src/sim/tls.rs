@@ -21,6 +21,10 @@ use crate::stream::Transport;
 /// Half of all signatures have the usual length, so this many fail only if signing is not random.
 const MAX_SIGNINGS: usize = 64;
 
+/// The usual lengths of a signature.
+const P256_BYTES: u8 = 71;
+const P384_BYTES: u8 = 103;
+
 /// Says that from now on `plaintext` is what `transport` carries, whatever its bytes look like.
 #[inline]
 pub(crate) fn note_plaintext(transport: &dyn Transport, plaintext: &[IoSlice<'_>], length: usize) {
@@ -106,13 +110,14 @@ impl SigningKey for Steady<Arc<dyn SigningKey>> {
 impl Signer for Steady<Box<dyn Signer>> {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rustls::Error> {
         let usual_length = match self.scheme() {
-            SignatureScheme::ECDSA_NISTP256_SHA256 => 71,
-            SignatureScheme::ECDSA_NISTP384_SHA384 => 103,
+            SignatureScheme::ECDSA_NISTP256_SHA256 => P256_BYTES,
+            SignatureScheme::ECDSA_NISTP384_SHA384 => P384_BYTES,
             SignatureScheme::ECDSA_NISTP521_SHA512 => 138,
             _ => return self.0.sign(message),
         };
         let mut signatures = (0..MAX_SIGNINGS).map(|_| self.0.sign(message));
-        let usual = signatures.find(|it| it.as_ref().map_or(true, |it| it.len() == usual_length));
+        let usual = signatures
+            .find(|it| it.as_ref().map_or(true, |it| it.len() == usize::from(usual_length)));
         usual.unwrap_or_else(|| self.0.sign(message))
     }
 
@@ -126,11 +131,30 @@ impl Signer for Steady<Box<dyn Signer>> {
 pub(crate) fn of_usual_length(
     make: impl Fn() -> std::io::Result<rcgen::CertifiedKey<rcgen::KeyPair>>,
 ) -> std::io::Result<rcgen::CertifiedKey<rcgen::KeyPair>> {
-    // The serial number, of 20 bytes, follows the version. The signature, of 71, comes last.
+    // The serial number, of 20 bytes, follows the version. The signature comes last, as a bit string
+    // around a sequence, and which curve it is on depends on rcgen's version.
     let is_usual = |der: &[u8]| {
-        der.get(13..15) == Some(&[0x02, 20])
-            && matches!(der.last_chunk::<74>(), Some([0x03, 72, 0, 0x30, 69, ..]))
+        let ends_in_signature = |length: u8| {
+            let start = der.len().saturating_sub(usize::from(length) + 3);
+            der[start..].starts_with(&[0x03, length + 1, 0, 0x30, length - 2])
+        };
+        der.windows(7).take(9).any(|it| it == [0xa0, 3, 0x02, 1, 2, 0x02, 20])
+            && (ends_in_signature(P256_BYTES) || ends_in_signature(P384_BYTES))
     };
     let mut made = (0..MAX_SIGNINGS).map(|_| make());
     made.find(|it| it.as_ref().map_or(true, |it| is_usual(it.cert.der()))).unwrap_or_else(make)
+}
+
+#[cfg(all(test, feature = "self-signed"))]
+mod tests {
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn certificates_for_one_name_have_one_length() {
+        for name in ["a".to_owned(), "a".repeat(60)] {
+            let make = || Ok(rcgen::generate_simple_self_signed([name.clone()]).unwrap());
+            let lengths = (0..40).map(|_| super::of_usual_length(make).unwrap().cert.der().len());
+            assert_eq!(BTreeSet::from_iter(lengths).len(), 1);
+        }
+    }
 }
