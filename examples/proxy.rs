@@ -89,7 +89,7 @@ pub fn forward(client: &Client, upstream: &str, req: Request, res: Response) {
             trailers(from.trailers(), from.fields())
                 .for_each(|(name, value)| _ = to.trailer(name, value))
         });
-        req.pipe(&outgoing);
+        req.pipe(&outgoing).then(drop); // If it fails, so does the response.
     } else {
         outgoing.end("");
     }
@@ -120,7 +120,8 @@ fn relay(response: ClientResponse, res: Response) {
         trailers(from.trailers(), from.fields())
             .for_each(|(name, value)| _ = to.trailer(name, value))
     });
-    response.pipe(&res);
+    // Any client can make this fail by leaving, so it is not worth a warning.
+    response.pipe(&res).then(|copied| _ = copied.inspect_err(|error| log::debug!("{error}")));
     if response.header("content-length").is_none() {
         // It may be an event stream whose first event is far off. But a head that is the whole
         // response has ended by then, and so goes out in one piece, as gRPC's errors must.

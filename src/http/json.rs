@@ -47,8 +47,14 @@ impl Request {
         let essence = self.header("Content-Type").and_then(|it| it.split(';').next());
         let is_json = essence.map(|it| it.trim().to_ascii_lowercase());
         let is_json = is_json.is_some_and(|it| it == MEDIA_TYPE || it.ends_with("+json"));
-        let may_be_forged =
-            self.header("Origin").is_some() && self.header("Sec-Fetch-Site") != Some("same-origin");
+        // Browsers send `Sec-Fetch-Site` only to HTTPS and to localhost.
+        let is_own = |origin: &str| {
+            self.header("Sec-Fetch-Site") == Some("same-origin")
+                || origin
+                    .split_once("://")
+                    .is_some_and(|(_, host)| Some(host) == self.header("Host"))
+        };
+        let may_be_forged = self.header("Origin").is_some_and(|origin| !is_own(origin));
         if may_be_forged && !is_json {
             return Err((415, invalid(format!("the Content-Type must be {MEDIA_TYPE}"))));
         }

@@ -261,7 +261,7 @@ impl<M: 'static> Listener for Running<M> {
             }
             // A handler hears nothing until it is active, so the decision cannot be left to it.
             Event::Timeout if self.channel.0.is_connecting() => {
-                let message = "the connection was not made within the pipeline's idle limit";
+                let message = "connecting has timed out";
                 self.channel.0.abort(io::Error::new(io::ErrorKind::TimedOut, message));
             }
             Event::Timeout => {

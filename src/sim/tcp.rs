@@ -491,11 +491,17 @@ impl World {
         self.schedule(limit, Event::RetransmissionLimit(id));
     }
 
-    /// An end with bytes that it cannot send keeps asking for room, and so learns of a lost peer.
+    /// An end with bytes that it cannot send keeps asking for room, and one whose SYN has had no answer
+    /// sends it again. So both learn of a lost peer.
     fn expect_an_answer(&mut self, id: EndId) {
         let Some(connection) = self.connections.get(id.key) else { return };
         let (end, peer) = (&connection.ends[id.side], &connection.ends[1 - id.side]);
-        if end.stage != Stage::Open || connection.undelivered_bytes(id.side) == 0 {
+        let is_asking = match end.stage {
+            Stage::Open => connection.undelivered_bytes(id.side) > 0,
+            Stage::Connecting => end.under_way.is_empty() && peer.under_way.is_empty(),
+            _ => false,
+        };
+        if !is_asking {
             return;
         }
         if !self.is_connected(id.key) {

@@ -83,12 +83,7 @@ impl Link {
         let awaits_login = self.server.login.is_some();
         let channel = pipeline::from_bytes(Resp::default())
             .idle(self.silence_limit)
-            .handle(Connection {
-                link: Rc::clone(self),
-                was_made: false,
-                awaits_login,
-                trouble: None,
-            })
+            .handle(Connection { link: Rc::clone(self), awaits_login, trouble: None })
             .to_bytes(Resp::default())
             .attach(socket);
         self.state.set(State::Connecting(channel));
@@ -97,7 +92,6 @@ impl Link {
 
 struct Connection {
     link: Rc<Link>,
-    was_made: bool,
     awaits_login: bool,
     trouble: Option<String>,
 }
@@ -113,7 +107,6 @@ impl Handler<Frame> for Connection {
     type Out = Command;
 
     fn active(&mut self, channel: Channel<Command>) {
-        self.was_made = true;
         for command in self.link.server.login.iter().chain([&self.link.greeting]) {
             channel.write(command.clone());
         }
@@ -149,8 +142,9 @@ impl Handler<Frame> for Connection {
         let delay = link.retry_delay.replace((link.retry_delay.get() * 2).min(SLOWEST_RETRY));
         link.state.set(State::Resting(set_timeout(delay, move || later.connect()).unref()));
         if delay == FIRST_RETRY {
-            let otherwise = if self.was_made { "it hung up" } else { "connecting has timed out" };
-            (link.on_event)(Event::Lost(self.trouble.take().unwrap_or(otherwise.to_owned())));
+            (link.on_event)(Event::Lost(
+                self.trouble.take().unwrap_or_else(|| "it hung up".into()),
+            ));
         }
     }
 }

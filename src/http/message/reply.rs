@@ -7,6 +7,25 @@ use super::request_head::{RequestHead, Version};
 use super::status::reason_phrase;
 use super::{LengthCheck, Misuse};
 
+/// They belong to the answer that the handler meant to give, and would be wrong on an error in its
+/// place. Others stay, such as a request's id, or the CORS fields without which a page cannot read it.
+const FIELDS_OF_THE_ANSWER: [&str; 14] = [
+    "Cache-Control",
+    "Content-Disposition",
+    "Content-Encoding",
+    "Content-Length",
+    "Content-Location",
+    "Content-Range",
+    "Content-Type",
+    "ETag",
+    "Expires",
+    "Last-Modified",
+    "Location",
+    "Set-Cookie",
+    "Trailer",
+    "Transfer-Encoding",
+];
+
 #[derive(Debug)]
 pub(crate) struct Reply {
     status: u16,
@@ -46,10 +65,16 @@ impl Reply {
         (self.status, self.wants_compression, self.has_started) = (200, false, false);
     }
 
+    /// Gives up the answer that was being prepared, for an error with `status`.
+    pub fn turn_into_error(&mut self, status: u16) {
+        FIELDS_OF_THE_ANSWER.iter().for_each(|name| self.fields.remove(name));
+        self.trailers.clear();
+        self.status = status;
+    }
+
     /// Makes it one of the server's own answers, which says `why`. Returns the body to send.
     pub fn refuse(&mut self, status: u16, why: &dyn Display) -> String {
-        self.restart();
-        self.status = status;
+        self.turn_into_error(status);
         self.fields.set("Content-Type", b"text/plain").expect("it is a valid field");
         // What went wrong inside the server is for its log, not for the client.
         if status == 500 { format!("{}\n", reason_phrase(status)) } else { format!("{why}\n") }

@@ -19,19 +19,6 @@ use crate::{Origin, set_immediate, spawn, spawn_cancellable};
 
 pub(super) type ErrorHook = dyn FnMut(&(dyn Error + 'static), &Request, &Response);
 
-/// They describe the body that the handler meant to send, and would be lies about the hook's.
-const BODY_FIELDS: [&str; 9] = [
-    "Cache-Control",
-    "Content-Disposition",
-    "Content-Encoding",
-    "Content-Length",
-    "Content-Range",
-    "Content-Type",
-    "ETag",
-    "Expires",
-    "Last-Modified",
-];
-
 /// Runs an `async` handler's future as a task.
 pub(super) fn spawn_handler(
     exchange: Rc<Exchange>,
@@ -105,16 +92,18 @@ pub(super) fn answer_error(response: Response, error: &(dyn Error + 'static), or
 /// Returns whether one of them has answered, or has kept the response to answer later.
 fn ask_the_hooks(response: &Response, error: &(dyn Error + 'static)) -> bool {
     let (exchange, outgoing) = (&response.0, &response.0.outgoing);
-    let may_answer =
-        outgoing.is_open() && !outgoing.has_started() && !outgoing.hooks_were_asked.replace(true);
+    // With the client gone an answer goes nowhere, but it still tells us that the error was expected.
+    let was_open = outgoing.is_open();
+    let is_in_time = was_open || (outgoing.client_has_left.get() && !comes_from_the_client(error));
+    let has_answer = || outgoing.has_started() || (!was_open && outgoing.was_ended.get());
+    let may_answer = is_in_time && !has_answer() && !outgoing.hooks_were_asked.replace(true);
     let Some(service) = exchange.shared.service.get::<Service>().filter(|_| may_answer) else {
         return false;
     };
-    response.status(500);
-    BODY_FIELDS.iter().for_each(|name| _ = response.remove_header(name));
+    outgoing.reply.borrow_mut().turn_into_error(500);
     let (request, handles) = (Request(Rc::clone(exchange)), outgoing.handles.get());
     let is_answered =
-        || outgoing.has_started() || !outgoing.is_open() || outgoing.handles.get() > handles;
+        || has_answer() || outgoing.is_open() != was_open || outgoing.handles.get() > handles;
     let finished = service.error_hooks.call_each("on_error", |hook| {
         if !is_answered() {
             hook(error, &request, response);

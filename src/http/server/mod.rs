@@ -146,7 +146,7 @@ impl Server {
     }
 
     /// Lets `hook` answer in place of a handler that has failed, as long as the response has not
-    /// started. The status is then 500, and the fields that described the handler's body are gone.
+    /// started. The status is then 500, and the fields that belonged to the handler's answer are gone.
     ///
     /// An error that no hook answers is logged and gets a plain 500. So is one that comes too late.
     ///

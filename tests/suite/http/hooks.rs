@@ -127,6 +127,36 @@ fn a_panic_is_not_also_logged_as_a_dropped_response() {
 }
 
 #[test]
+fn the_servers_own_answers_keep_the_fields_that_are_not_about_the_handlers() {
+    let event_loop = TestLoop::new();
+    let mut client = client_of(&event_loop, |req, res| {
+        res.header("Access-Control-Allow-Origin", "*")
+            .header("Set-Cookie", "a=b")
+            .header("ETag", "1");
+        req.bytes_up_to(1).then(move |_| drop(res));
+    });
+    let reply = client.send(post_head(2, "") + "ab").reply();
+    let fields =
+        ["access-control-allow-origin", "set-cookie", "etag"].map(|name| reply.header(name));
+    assert_eq!((reply.status, fields), (413, [Some("*"), None, None]));
+}
+
+#[test]
+fn an_error_that_a_hook_expects_is_not_logged_though_the_client_has_left() {
+    let event_loop = TestLoop::new();
+    let server = Manual::new(&event_loop);
+    server.server.on_error(not_found);
+    for (kind, reports) in [(io::ErrorKind::NotFound, 0), (io::ErrorKind::Other, 1)] {
+        let (client, _req, res) = server.ask(GET);
+        client.reset();
+        event_loop.until(|| res.is_finished());
+        res.fail(io::Error::from(kind));
+        event_loop.settle();
+        assert_eq!(logged("the handler failed"), reports);
+    }
+}
+
+#[test]
 fn a_hook_may_answer_later_and_callbacks_reach_it_through_fail() {
     let event_loop = TestLoop::new();
     let server = super::serve(|_, res| res.fail("out of ink")).on_error(|error, _, res| {

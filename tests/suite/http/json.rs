@@ -48,6 +48,7 @@ fn a_body_is_read_as_people_send_it_and_a_bad_one_is_a_400_that_names_the_place(
         post("Origin: https://a\r\nContent-Type: Application/JSON; charset=utf-8\r\n", good).status,
         200
     );
+    assert_eq!(post("Origin: http://test\r\n", good).status, 200);
     assert_eq!(post("Origin: https://a\r\nSec-Fetch-Site: same-origin\r\n", good).status, 200);
 }
 

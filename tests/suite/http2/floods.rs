@@ -23,8 +23,11 @@ fn is_stopped(reason: &str, start: Vec<u8>, next: impl Fn(u32) -> Vec<u8>) {
     }
     assert_eq!(client.closed().1, ENHANCE_YOUR_CALM);
     assert_eq!(Client::connect(&event_loop, server).get(1, "/").status, 200);
-    (0..2).for_each(|_| event_loop.pass(secs(1)));
-    assert_eq!(server.connections(), 0);
+    // The close waits for the kernel's queue, which drains in real time.
+    event_loop.until(|| {
+        event_loop.pass(secs(1));
+        server.connections() == 0
+    });
 }
 
 #[test]

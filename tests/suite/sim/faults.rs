@@ -109,7 +109,7 @@ fn a_crash_says_no_goodbye_and_a_restart_runs_the_script_again() {
 }
 
 #[test]
-fn a_loss_of_power_issilent_until_the_restart() {
+fn a_loss_of_power_is_silent_until_the_restart() {
     for length in [1, 4 * MIB] {
         let (mut sim, socket, record) = connected(0);
         sim.stall("server", secs(9));
@@ -132,6 +132,23 @@ fn a_loss_of_power_issilent_until_the_restart() {
             "{:?}",
             record.all()
         );
+    }
+}
+
+#[test]
+fn a_connect_whose_answer_is_lost_with_the_power_still_ends() {
+    for (restarts, kind) in [(true, "ConnectionRefused"), (false, "TimedOut")] {
+        let (mut sim, latency) = (Sim::new(0), std::time::Duration::from_millis(10));
+        sim.set_latency(latency..=latency);
+        host(&mut sim, "server", |_| _ = set_timeout(secs(2000), || {}));
+        let client = host(&mut sim, "client", |record| follow(net::connect("server:1"), &record));
+        sim.run_for(latency * 3 / 2).unwrap();
+        sim.cut_power("server");
+        if restarts {
+            sim.restart("server");
+        }
+        sim.run_for(secs(200)).unwrap();
+        assert!(client.all().concat().starts_with(kind), "{:?}", client.all());
     }
 }
 

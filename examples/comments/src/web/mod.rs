@@ -59,11 +59,7 @@ impl Site {
         res: Response,
     ) -> std::result::Result<(), Box<dyn StdError>> {
         log_access(&req, &res);
-        match self.route(&req, &res).await {
-            // With nobody left to answer, the server would log a mere refusal as a fault.
-            Err(_) if res.is_finished() => Ok(()),
-            outcome => Ok(outcome?),
-        }
+        Ok(self.route(&req, &res).await?)
     }
 
     async fn route(&self, req: &Request, res: &Response) -> Result<()> {
