@@ -228,7 +228,7 @@ fn each_exercise_has_a_chapter_that_points_to_it() {
 
 #[test]
 #[ignore = "needs strace"]
-fn its_strace_output_is_the_real_one() {
+fn real_peers_strace_prints_what_the_guide_shows() {
     // Versions of strace print the arguments differently, so only names and results are compared.
     fn calls(log: &str) -> Vec<(&str, &str)> {
         let calls =

@@ -14,7 +14,10 @@ impl log::Log for Capture {
     }
 
     fn log(&self, record: &log::Record<'_>) {
-        LINES.with_borrow_mut(|lines| lines.push(record.args().to_string()));
+        // Another package of the workspace may have turned on rustls's own logging.
+        if !record.target().starts_with("rustls") {
+            LINES.with_borrow_mut(|lines| lines.push(record.args().to_string()));
+        }
     }
 
     fn flush(&self) {}
