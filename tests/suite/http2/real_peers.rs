@@ -206,3 +206,32 @@ fn a_page_that_came_over_http2_moves_large_bodies_and_opens_a_websocket() {
         ]
     );
 }
+
+/// RFC 9113, section 9.2.
+#[test]
+#[ignore = "needs openssl"]
+fn tls_is_what_http2_requires() {
+    let (folder, example) = (tempfile::tempdir().unwrap(), Example::start("https", &[]));
+    let connect = |options: &str| {
+        let address = example.address.unwrap();
+        let line = format!("openssl s_client -connect {address} -alpn h2 {options}");
+        let output = command(folder.path(), &line).output().unwrap();
+        let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        (output.status.success(), report)
+    };
+
+    let (is_connected, report) =
+        connect("-tls1_2 -comp -servername localhost -cipher ALL:@SECLEVEL=0");
+    assert!(is_connected, "{report}");
+    for expected in ["ALPN protocol: h2", "Compression: NONE", "Cipher is ECDHE-"] {
+        assert!(report.contains(expected), "no {expected:?} in {report}");
+    }
+
+    let old_version = "-tls1_1 -cipher ALL:@SECLEVEL=0";
+    let prohibited_ciphers = "-tls1_2 -cipher ALL:!AESGCM:!CHACHA20:!AESCCM:@SECLEVEL=0";
+    for options in [old_version, prohibited_ciphers] {
+        // The alert shows that it was the server that refused, and not openssl itself.
+        let (is_connected, report) = connect(options);
+        assert!(!is_connected && report.contains("SSL alert number"), "{options}: {report}");
+    }
+}
